@@ -1,0 +1,1 @@
+"""Fills, fees, margin, settlement, risk limits and metrics."""

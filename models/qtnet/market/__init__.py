@@ -1,0 +1,1 @@
+"""Instruments, trading hours, bars and where they come from."""

@@ -1,0 +1,149 @@
+"""Checked bars: the one form in which prices reach the step."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Self
+
+import numpy as np
+
+from qtnet.compiled import Array
+from qtnet.errors import BarError
+from qtnet.market.calendar import day_date, day_number
+from qtnet.market.hours import local_time, locate, sessions_between
+from qtnet.market.instrument import Instrument
+from qtnet.market.tape import BAR
+from qtnet.money import MAX_PRICE, PRICE_SCALE, price_units
+
+PRICES = ("open", "high", "low", "close")
+EARLIEST, LATEST = 315_532_800, 4_102_444_800  # 1980 and 2100
+
+
+@dataclass(frozen=True, eq=False)
+class Bars:
+    """One instrument's bars of one length, oldest first, as `BAR` records."""
+
+    instrument: Instrument
+    minutes: int
+    rows: Array
+    contracts: Mapping[int, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: slice | Array) -> Self:
+        return replace(self, rows=self.rows[which])
+
+    def contract(self, index: int) -> str | None:
+        return self.contracts.get(int(self.rows["contract"][index]))
+
+    def day(self, index: int) -> date:
+        return day_date(self.rows["day"][index])
+
+    def day_starts(self) -> Array:
+        """Give the index of each trading day's first bar."""
+        return np.flatnonzero(np.diff(self.rows["day"], prepend=-1))
+
+    def count_before(self, day: date) -> int:
+        return int(np.searchsorted(self.rows["day"], day_number(day)))
+
+    def until(self, day: date | None) -> Self:
+        """Keep the bars up to and including a trading day."""
+        if day is None:
+            return self
+        return self[: int(np.searchsorted(self.rows["day"], day_number(day), "right"))]
+
+
+def contract_code(name: str | None) -> int:
+    """Number a contract for compiled code; 0 stands for none."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:7]) + 1 if name else 0
+
+
+def code_contracts(names: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
+    """Give each bar's contract code, and the name behind each code."""
+    codes = {name: contract_code(name) for name in set(names)}
+    known = {code: name for name, code in codes.items() if name}
+    return np.array([codes[name] for name in names], np.int64), known
+
+
+def make_bars(
+    instrument: Instrument,
+    columns: Mapping[str, Array],
+    minutes: int | None = None,
+    contracts: Mapping[int, str] | None = None,
+) -> Bars:
+    """Check bars given as plain numbers, or raise `BarError` naming the first bad one.
+
+    `time` is each bar's end in seconds since 1970. `volume`, `funding` and `contract` (codes,
+    named by `contracts`) may be absent. The length is read from the times if not given.
+    """
+    time = columns["time"]
+    if not len(time) or time.min() < EARLIEST or time.max() > LATEST:
+        raise BarError("a bar's time is not between 1980 and 2100" if len(time) else "no bars")
+    rows = np.zeros(len(time), BAR)
+    rows["time"] = time
+    for name in PRICES:
+        values = columns[name]
+        sound = (values >= 1 / PRICE_SCALE) & (values <= MAX_PRICE)
+        _refuse(instrument, time, ~sound, f"its {name} is not a price above 0 and up to 1e9")
+        rows[name] = np.rint(values * PRICE_SCALE)
+    for name, low, high in (("volume", 0, 1e18), ("funding", -1, 1)):
+        if name in columns:
+            sound = (columns[name] >= low) & (columns[name] <= high)
+            _refuse(instrument, time, ~sound, f"its {name} is not a number from {low} to {high}")
+    rows["volume"] = columns.get("volume", 0)
+    rows["funding"] = np.rint(columns.get("funding", 0) * PRICE_SCALE)
+    rows["contract"] = columns.get("contract", 0)
+    _refuse(instrument, time, rows["high"] < rows["low"], "its high is below its low")
+    outside = (np.maximum(rows["open"], rows["close"]) > rows["high"]) | (
+        np.minimum(rows["open"], rows["close"]) < rows["low"]
+    )
+    _refuse(instrument, time, outside, "its open or close lies outside its low and high")
+    _refuse(instrument, time[1:], time[1:] <= time[:-1], "it is not later than the bar before")
+    return place_bars(instrument, rows, minutes, contracts or {})
+
+
+def place_bars(
+    instrument: Instrument, rows: Array, minutes: int | None, contracts: Mapping[int, str]
+) -> Bars:
+    """Fill in what the calendar says of each bar in `rows`, whose prices are already checked."""
+    if not len(rows):
+        return Bars(instrument, minutes or 1, rows, contracts)
+    time = np.ascontiguousarray(rows["time"])
+    sessions = sessions_between(instrument, int(time[0]), int(time[-1]))
+    index, inside = locate(sessions, time)
+    _refuse(instrument, time, ~inside, f"it is outside {instrument.symbol}'s trading hours")
+    _refuse(instrument, time, time % 60 != 0, "it does not end on a whole minute")
+    for name in ("day", "previous_day", "day_minutes", "price_limit"):
+        rows[name] = sessions[name][index]
+    rows["minute"] = sessions["minutes_before"][index] + (time - sessions["start"][index]) // 60
+    minutes = minutes or bar_length(time)
+    rows["minutes"] = minutes
+    rows["hides_roll"] = sessions["near_expiry"][index] & (rows["contract"] == 0)
+    if instrument.expiry and instrument.expiry.price_limit:
+        expiry_days = np.flatnonzero(sessions["expires"][index])
+        _widen_limits(rows, expiry_days, contracts, price_units(instrument.expiry.price_limit))
+    return Bars(instrument, minutes, rows, contracts)
+
+
+def bar_length(ends: Array) -> int:
+    """Read the bars' length in minutes from the commonest step between them; 1 if none tells."""
+    steps = np.diff(ends) // 60
+    counts = np.bincount(steps[(steps > 0) & (steps <= 240)], minlength=2)
+    return int(counts[1:].argmax()) + 1
+
+
+def _widen_limits(rows: Array, on_expiry: Array, contracts: Mapping[int, str], limit: int) -> None:
+    # Only the expiring contract has the wider limit, and its name ends in its year and month.
+    for day in np.unique(rows["day"][on_expiry]):
+        month = f"{day_date(day):%y%m}"
+        expiring = [code for code, name in contracts.items() if month in name]
+        todays = on_expiry[rows["day"][on_expiry] == day]
+        rows["price_limit"][todays[np.isin(rows["contract"][todays], expiring)]] = limit
+
+
+def _refuse(instrument: Instrument, time: Array, bad: Array, reason: str) -> None:
+    if bad.any():
+        end = local_time(instrument, time[bad.argmax()]).isoformat()
+        raise BarError(f"the bar that ends at {end} is refused: {reason}")

@@ -1,0 +1,43 @@
+"""Bars as data frames and as files in QTNet's own plain layout."""
+
+from pathlib import Path
+
+import polars as pl
+
+from qtnet.compiled import Array
+from qtnet.files import replacing
+from qtnet.market.bars import PRICES, Bars
+from qtnet.market.instrument import Instrument
+from qtnet.money import PRICE_SCALE
+
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%:z"
+
+
+def local_times(instrument: Instrument, seconds: Array) -> pl.Series:
+    moments = pl.Series("time", seconds * 1_000_000).cast(pl.Datetime("us", "UTC"))
+    return moments.dt.convert_time_zone(instrument.zone)
+
+
+def bars_frame(bars: Bars) -> pl.DataFrame:
+    """Give one row a bar, with its end time in the exchange's zone."""
+    rows = bars.rows
+    frame = pl.DataFrame(
+        {"time": local_times(bars.instrument, rows["time"])}
+        | {name: pl.Series(rows[name] / PRICE_SCALE) for name in PRICES}
+        | {"volume": pl.Series(rows["volume"])}
+    )
+    if bars.contracts:
+        codes = pl.Series("contract", rows["contract"])
+        frame = frame.with_columns(codes.replace_strict(dict(bars.contracts), default=None))
+    if rows["funding"].any():
+        frame = frame.with_columns(pl.Series("funding", rows["funding"] / PRICE_SCALE))
+    return frame
+
+
+def write_frame(frame: pl.DataFrame, path: Path) -> None:
+    """Write Parquet if the name ends in .parquet, and CSV otherwise."""
+    with replacing(path) as draft:
+        if path.suffix == ".parquet":
+            frame.write_parquet(draft)
+        else:
+            frame.write_csv(draft, datetime_format=TIME_FORMAT)

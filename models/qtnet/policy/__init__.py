@@ -1,0 +1,1 @@
+"""What decides a side: features, Dual Thrust, the QTNet network and its checkpoints."""
