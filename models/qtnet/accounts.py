@@ -14,7 +14,7 @@ from qtnet.money import cents
 from qtnet.policy.features import FEATURE_COUNT
 from qtnet.policy.network import Network, blank_memory, make_scratch
 from qtnet.policy.strategy import Strategy
-from qtnet.step import MARK, RULES, STATE, order_status, run_steps
+from qtnet.step import MARK, RULES, STATE, carry_in, order_status, run_steps
 
 _NO_NUDGES = np.zeros(0, np.float32)
 
@@ -89,6 +89,11 @@ class Accounts:
             journal,
         )
         return Records(marks, journal.entries[: journal.cursor[0]].copy(), observations)
+
+    def hold_overnight(self, sides: Array) -> None:
+        """Let flat, warmed-up accounts hold `sides` from their last close."""
+        journal = Journal(np.empty(len(sides), ENTRY), np.zeros(2, np.int64))
+        carry_in(self.rules, self.states, np.ascontiguousarray(sides, np.int64), journal)
 
     def set_status(self, account: int, status: int) -> None:
         """Give an account one of the statuses of `qtnet.account.risk`."""

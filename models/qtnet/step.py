@@ -8,6 +8,7 @@ from qtnet.account.book import (
     mark_to_market,
     open_position,
     settle,
+    worth,
 )
 from qtnet.account.clearing import (
     CLEARING,
@@ -42,7 +43,13 @@ RULES = layout(
 
 # The service stores this record's bytes, so a change of layout needs a migration.
 STATE = layout(
-    tape=TAPE, clearing=CLEARING, lines=LINES, senses=SENSES, signal=SIGNAL, book=BOOK, orders=ORDERS
+    tape=TAPE,
+    clearing=CLEARING,
+    lines=LINES,
+    senses=SENSES,
+    signal=SIGNAL,
+    book=BOOK,
+    orders=ORDERS,
 )
 
 MARK = layout(
@@ -196,3 +203,17 @@ def order_status(rules: Array, states: Array, account: int, status: int) -> None
     state.orders.target = choose_target(
         terms.charges, terms.limits, state.book, state.orders, state.tape.last
     )
+
+
+@compiled_entry
+def carry_in(rules: Array, states: Array, sides: Array, journal: Journal) -> None:
+    """Open each account's side at its last close, so that an episode starts as a real day does."""
+    for account in range(len(states)):
+        terms, state, side = rules[account], states[account], sides[account]
+        book, last = state.book, state.tape.last
+        state.signal.side, state.orders.target = side, side * terms.limits.quantity
+        if side != 0:
+            target = state.orders.target
+            open_position(terms.charges, book, target, last.close, last.day, journal, False)
+            held = worth(terms.charges, last.close, book.position)
+            book.equity = book.cash + side * (held - book.basis)

@@ -1,0 +1,1 @@
+"""The trading service: bars in, one transaction, signals and a ledger out."""

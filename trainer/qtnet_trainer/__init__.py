@@ -1,0 +1,1 @@
+"""Train QTNet policies offline, and judge them."""

@@ -6,7 +6,7 @@ from datetime import date
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -64,6 +64,14 @@ class Frozen(BaseModel):
     """A value that refuses keys it does not know."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def checked(cls, **keys: Any) -> Self:
+        """Build from a user's values, or raise `SettingError` naming the key."""
+        try:
+            return cls.model_validate(keys)
+        except ValidationError as error:
+            raise SettingError(describe(error)) from error
 
 
 class Fees(Frozen):
@@ -139,7 +147,9 @@ class Instrument(Frozen):
         """Count `lots` in lot steps, the unit of every position inside."""
         steps = lots / self.lot_step
         if steps != steps.to_integral_value():
-            raise SettingError(f"lots: {self.symbol} trades in steps of {self.lot_step}, not {lots}")
+            raise SettingError(
+                f"lots: {self.symbol} trades in steps of {self.lot_step}, not {lots}"
+            )
         return int(steps)
 
     def lots(self, quantity: int) -> int | float:

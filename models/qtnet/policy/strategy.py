@@ -1,10 +1,10 @@
 """Strategies by name, in the form that the step takes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -43,6 +43,14 @@ class Strategy:
     bar_minutes: int | None = None
     band: float = 0.0
     checkpoint: Checkpoint | None = None
+
+    def on_bars_of(self, minutes: int | None) -> Self:
+        """Decide on bars merged to this length. A model keeps the length that it learned on."""
+        if minutes is None:
+            return self
+        if self.bar_minutes not in (None, minutes):
+            raise CheckpointError(f"{self.name} works on {self.bar_minutes}-minute bars only")
+        return replace(self, bar_minutes=minutes)
 
     def check_bar_length(self, minutes: int) -> None:
         if self.bar_minutes and self.bar_minutes % minutes:

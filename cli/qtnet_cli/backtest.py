@@ -1,0 +1,96 @@
+"""`qtnet backtest`."""
+
+from dataclasses import asdict
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qtnet_cli import options, reading
+from qtnet_cli.output import percent, print_figures, print_json, ratio
+
+if TYPE_CHECKING:
+    from qtnet.backtest import Backtest
+
+
+def backtest(
+    file: options.BarFile,
+    instrument: options.InstrumentName,
+    strategy: Annotated[str, typer.Option(help="dual-thrust, long, short or a checkpoint folder.")],
+    settings: options.Settings = None,
+    start: Annotated[
+        date | None, options.day_option("--from", "The first day to trade; earlier ones warm up.")
+    ] = None,
+    until: options.Until = None,
+    costs: options.Costs = "exchange",
+    lots: Annotated[str | None, typer.Option(metavar="N", help="The size; one by default.")] = None,
+    equity_fraction: Annotated[
+        float | None, typer.Option(help="Size each position at this multiple of equity.")
+    ] = None,
+    capital: Annotated[str, typer.Option(metavar="X")] = "1000000",
+    delay: Annotated[int, typer.Option(metavar="BARS", help="Fill this many bars later.")] = 0,
+    daily_loss_limit: Annotated[
+        float | None, typer.Option(help="Halt on losing this fraction in a day.")
+    ] = None,
+    drawdown_limit: Annotated[
+        float | None, typer.Option(help="Halt on falling this fraction from the peak.")
+    ] = None,
+    max_reversals_per_day: int | None = None,
+    flat_overnight: Annotated[
+        bool, typer.Option("--flat-overnight", help="Close at the open of each day's last bar.")
+    ] = False,
+    bar_minutes: options.BarMinutes = None,
+    contract: reading.Contract = None,
+    read: reading.Reading = None,
+    signals: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Write time,side for each bar.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Trade a file of bars with fees and slippage, exactly as the service would."""
+    from qtnet import backtest as backtesting
+    from qtnet.account.terms import Terms
+    from qtnet.market.frames import write_frame
+    from qtnet.policy.strategy import load_strategy
+
+    terms = Terms.checked(
+        capital=capital,
+        lots=lots,
+        equity_fraction=equity_fraction,
+        costs=costs,
+        delay_bars=delay,
+        daily_loss_limit=daily_loss_limit,
+        drawdown_limit=drawdown_limit,
+        max_reversals_per_day=max_reversals_per_day,
+        flat_overnight=flat_overnight,
+    )
+    chosen = load_strategy(strategy, options.key_values(settings)).on_bars_of(bar_minutes)
+    bars = reading.read(file, instrument, contract, read)
+    result = backtesting.backtest(bars, chosen, terms, start, until)
+    if signals:
+        write_frame(result.signals, signals)
+    if as_json:
+        days = {"from": result.bars.day(0), "until": result.bars.day(-1)}
+        print_json(asdict(result.metrics) | days | {"notes": result.notes})
+    else:
+        _show(result)
+
+
+def _show(result: "Backtest") -> None:
+    metrics, bars = result.metrics, result.bars
+    for note in result.notes:
+        print(f"Note: {note}")
+    print_figures(
+        {
+            "Strategy": f"{result.strategy.name} on {bars.instrument.symbol}",
+            "Days": f"{bars.day(0)} to {bars.day(-1)}: {metrics.days} days, {metrics.bars} bars",
+            "Fills": metrics.fills,
+            "Costs": f"{metrics.fees} in {result.terms.costs} fees, {metrics.slippage} in slippage",
+            "Final equity": f"{metrics.final_equity} {bars.instrument.currency}",
+            "Total return": percent(metrics.total_return),
+            "Sharpe ratio": ratio(metrics.sharpe),
+            "Volatility": percent(metrics.volatility),
+            "Max drawdown": percent(metrics.max_drawdown),
+        }
+    )

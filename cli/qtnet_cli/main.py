@@ -1,0 +1,31 @@
+"""Gather the commands, and turn an expected failure into one line and exit code 2."""
+
+import sys
+
+import typer
+
+from qtnet.errors import QTNetError
+from qtnet_cli import backtest, data, demo, models, serve, train
+
+app = typer.Typer(
+    help="Train a trading policy on minute bars, backtest it, and trade it with the same engine.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.command()(train.train)
+app.command()(backtest.backtest)
+app.command()(serve.serve)
+app.command()(serve.token)
+app.add_typer(data.app, name="data")
+app.add_typer(models.app, name="models")
+
+
+def main() -> None:
+    try:
+        app()
+    except QTNetError as error:
+        print(f"qtnet: {' '.join(str(error).split())}", file=sys.stderr)
+        sys.exit(2)

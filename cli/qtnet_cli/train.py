@@ -1,0 +1,59 @@
+"""`qtnet train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qtnet_cli import options, reading
+from qtnet_cli.output import print_figures, print_json, progress_bar, ratio
+
+
+def train(
+    file: options.BarFile,
+    instrument: options.InstrumentName,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to save the checkpoint in.")],
+    until: options.Until = None,
+    recipe: Annotated[str | None, typer.Option(help="Which learner to use.")] = None,
+    settings: options.Settings = None,
+    costs: options.Costs = "exchange",
+    seed: options.Seed = 0,
+    bar_minutes: options.BarMinutes = None,
+    contract: reading.Contract = None,
+    read: reading.Reading = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train a policy, and save the checkpoint that did best on held-out days."""
+    from qtnet.policy.checkpoint import check_destination
+    from qtnet_trainer.recipe import make_recipe
+
+    chosen = make_recipe(recipe, **options.key_values(settings))
+    check_destination(out)
+    bars = reading.read(file, instrument, contract, read)
+
+    from qtnet_trainer import training
+
+    with progress_bar("Training") as progress:
+        checkpoint = training.train(
+            bars,
+            chosen,
+            until=until,
+            costs=costs,
+            seed=seed,
+            bar_minutes=bar_minutes,
+            progress=progress,
+        )
+    checkpoint.save(out)
+    manifest = checkpoint.manifest
+    if as_json:
+        print_json({"out": out} | manifest.model_dump(mode="json"))
+        return
+    print_figures(
+        {
+            "Saved": out,
+            "Recipe": f"{manifest.recipe}, seed {manifest.seed}, {manifest.costs} costs",
+            "Days": f"{manifest.trained_from} to {manifest.trained_until}",
+            "Held out": f"from {manifest.held_out_from}",
+            "Sharpe there": f"{ratio(manifest.held_out_sharpe)} (picked as the best, so too kind)",
+        }
+    )

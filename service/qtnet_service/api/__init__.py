@@ -1,0 +1,1 @@
+"""The REST interface. HTTP codes live here and nowhere else."""

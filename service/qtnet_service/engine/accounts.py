@@ -1,0 +1,98 @@
+"""Open an account, and change its strategy."""
+
+from typing import Any
+
+from sqlalchemy import Connection
+
+from qtnet.account.risk import HALTED, TRADING
+from qtnet.account.terms import Terms
+from qtnet.accounts import Accounts
+from qtnet.market.bars import Bars
+from qtnet.money import cents
+from qtnet.policy.strategy import Strategy
+from qtnet_service.engine.desk import Group, stored_strategy
+from qtnet_service.engine.records import ledger_entry
+from qtnet_service.engine.work import Engine
+from qtnet_service.store import accounts as store
+from qtnet_service.store import schema
+from qtnet_service.store.bars import load_bars, start_of_last_days
+from qtnet_service.store.instruments import Stream
+from qtnet_service.store.rows import insert_rows
+
+
+def open_account(
+    engine: Engine, name: str, symbol: str, strategy: str, parameters: dict[str, Any], terms: Terms
+) -> None:
+    """Open a flat account that is warmed up on the stored bars and trades from the next."""
+    with engine.working_on(symbol) as work:
+        connection, newest = work.connection, work.stream.newest_time
+        chosen = stored_strategy(connection, strategy, parameters)
+        account = Accounts.open(work.stream.instrument, chosen, terms, newest + 1)
+        account.advance(warm_up_bars(connection, work.stream, chosen, newest))
+        halted = store.is_halted(connection)
+        if halted:
+            account.set_status(0, HALTED)
+        choice = {"strategy": strategy, "parameters": parameters}
+        account_id = store.add_account(
+            connection,
+            account.states.tobytes(),
+            account.memories.tobytes(),
+            name=name,
+            symbol=symbol,
+            terms=terms.model_dump_json(),
+            start_time=newest + 1,
+            created_at=work.now,
+            **choice,
+        )
+        store.add_action(connection, account_id, "open", newest, work.now, **choice)
+        if halted:
+            statuses = {"status": HALTED, "was": TRADING}
+            store.add_action(connection, account_id, "halt-all", newest, work.now, **statuses)
+        deposit = ledger_entry("deposit", "capital", cents(terms.capital))
+        deposit |= {"account_id": account_id, "number": 1, "time": newest}
+        insert_rows(connection, schema.ledger, {key: [value] for key, value in deposit.items()})
+        work.events.append({"type": "account", "account": name, "action": "open"})
+
+
+def switch_strategy(engine: Engine, name: str, strategy: str, parameters: dict[str, Any]) -> None:
+    """Give an account another strategy, warmed up on the stored bars, from its next bar on."""
+    with engine.working_on(symbol_of(engine, name)) as work:
+        connection, newest = work.connection, work.stream.newest_time
+        account = store.get_account(connection, name)
+        chosen = stored_strategy(connection, strategy, parameters)
+        bars = warm_up_bars(connection, work.stream, chosen, newest)
+        switched = with_strategy(account.state, account.terms, account.start_time, chosen, bars)
+        Group.holding(account, chosen, switched).save(connection)
+        store.set_strategy(connection, account.id, strategy, parameters)
+        choice = {"strategy": strategy, "parameters": parameters}
+        store.add_action(connection, account.id, "switch", newest, work.now, **choice)
+        work.events.append({"type": "account", "account": name, "action": "switch"})
+
+
+def with_strategy(
+    state: Any, terms: Terms, start_time: int, strategy: Strategy, warm_up: Bars
+) -> Accounts:
+    """Join an account's money and orders to the mind of a stand-in that traded `warm_up`.
+
+    The target already chosen still fills at the next open: it may have gone to a broker.
+    """
+    stand_in = Accounts.open(warm_up.instrument, strategy, terms, start_time)
+    stand_in.advance(warm_up)
+    for part in ("book", "orders", "clearing"):
+        stand_in.states[part] = state[part]
+    return stand_in
+
+
+def warm_up_bars(connection: Connection, stream: Stream, strategy: Strategy, until: int) -> Bars:
+    """Load enough bars up to `until` to give what all of them would."""
+    if stream.bar_minutes:
+        strategy.check_bar_length(stream.bar_minutes)
+    # The look-back, the running day, and one more in case the oldest starts late.
+    days = strategy.lines.n + 2
+    first = start_of_last_days(connection, stream.instrument.symbol, days, until)
+    return load_bars(connection, stream, first, until)
+
+
+def symbol_of(engine: Engine, name: str) -> str:
+    with engine.database.reading() as connection:
+        return store.get_account(connection, name).symbol

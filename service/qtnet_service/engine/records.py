@@ -1,0 +1,130 @@
+"""Step a group of accounts, and turn what the step gave into rows."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Table
+
+from qtnet.account.book import CLOSE, FUNDING, OPEN, SETTLEMENT
+from qtnet.accounts import Records
+from qtnet.compiled import Array
+from qtnet.market.bars import Bars
+from qtnet.policy.signal import NETWORK
+from qtnet_service.engine.desk import Group
+from qtnet_service.store import schema
+from qtnet_service.store.rows import Columns
+
+_CASH_MOVES = {
+    CLOSE: ("trade", "profit"),
+    SETTLEMENT: ("settlement", "profit"),
+    FUNDING: ("funding", "funding"),
+}
+"""For each kind of entry: the ledger's word for it, and the book on the other side of cash."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stepped:
+    """What some bars did to a group. `marks` is [accounts, bars]."""
+
+    group: Group
+    bars: Bars
+    before: Array  # each account's STATE before the first bar
+    marks: Array
+    rows: dict[Table, Columns] = field(default_factory=dict)
+
+
+def step_group(group: Group, bars: Bars, last_contract: str | None, late: bool) -> Stepped:
+    """Advance the group in memory. `last_contract` is that of the bar before these."""
+    before = group.accounts.states.copy()
+    records = group.accounts.advance(bars, observe=group.strategy.kind == NETWORK)
+    stepped = Stepped(group, bars, before, records.marks.reshape(len(before), len(bars)))
+    stepped.rows[schema.steps] = _steps(stepped, records, late)
+    stepped.rows[schema.days] = _days(stepped)
+    stepped.rows[schema.fills] = _fills(stepped, records.entries, last_contract, late)
+    stepped.rows[schema.ledger] = _ledger(stepped, records.entries)
+    return stepped
+
+
+def ledger_entry(kind: str, book: str, into_cash: int) -> dict[str, Any]:
+    """Move money between cash and another book."""
+    debit, credit = ("cash", book) if into_cash > 0 else (book, "cash")
+    return {"kind": kind, "debit": debit, "credit": credit, "amount": abs(into_cash)}
+
+
+def _steps(stepped: Stepped, records: Records, late: bool) -> Columns:
+    marks, group, count = records.marks, stepped.group, len(records.marks)
+    plain = ("equity", "position", "target", "side", "buy_line", "sell_line")
+    inputs: list[bytes | None] = [None] * count
+    if len(records.observations):
+        for row in np.flatnonzero(marks["due"]).tolist():
+            inputs[row] = records.observations[row].tobytes()
+    return {name: marks[name].tolist() for name in plain} | {
+        "account_id": np.repeat(group.ids, len(stepped.bars)).tolist(),
+        "time": stepped.bars.rows["time"].tolist() * len(group.ids),
+        "probability": [p if p == p else None for p in marks["probability"].tolist()],
+        "strategy": [group.strategy.name] * count,
+        "inputs": inputs,
+        "late": [late] * count,
+    }
+
+
+def _days(stepped: Stepped) -> Columns:
+    """List the days that these bars have shown to be over."""
+    rows, book, last = stepped.bars.rows, stepped.before["book"], stepped.before["tape"]["last"]
+    columns: dict[str, list[Any]] = defaultdict(list)
+
+    def add(ids: Array, day: int, time: int, equity: Array) -> None:
+        columns["account_id"] += ids.tolist()
+        columns["day"] += [int(day)] * len(ids)
+        columns["time"] += [int(time)] * len(ids)
+        columns["equity"] += equity.tolist()
+
+    if last["day"][0] != rows["day"][0]:
+        traded = book["bars"] > 0
+        add(stepped.group.ids[traded], last["day"][0], last["time"][0], book["equity"][traded])
+    for end in stepped.bars.day_starts()[1:] - 1:
+        add(stepped.group.ids, rows["day"][end], rows["time"][end], stepped.marks["equity"][:, end])
+    return columns
+
+
+def _fills(stepped: Stepped, entries: Array, last_contract: str | None, late: bool) -> Columns:
+    bars, numbers = stepped.bars, stepped.before["book"]["fills"].tolist()
+    columns: dict[str, list[Any]] = defaultdict(list)
+    for row, quantity, price, fee, _, profit, kind, roll in entries.tolist():
+        if kind not in (OPEN, CLOSE):
+            continue
+        member, bar = divmod(row, len(bars))
+        numbers[member] += 1
+        contract = bars.contract(bar)
+        if roll and kind == CLOSE:
+            contract = bars.contract(bar - 1) if bar else last_contract
+        fill = {"quantity": quantity, "price": price, "fee": fee, "roll": roll, "late": late}
+        fill |= {"contract": contract, "profit": profit if kind == CLOSE else None}
+        _append(columns, stepped, row, numbers[member], fill)
+    return columns
+
+
+def _ledger(stepped: Stepped, entries: Array) -> Columns:
+    lengths = stepped.group.ledger_lengths
+    columns: dict[str, list[Any]] = defaultdict(list)
+    for row, _, _, fee, cash, _, kind, _ in entries.tolist():
+        moves = [ledger_entry(*_CASH_MOVES[kind], cash)] if cash else []
+        moves += [ledger_entry("fee", "fees", -fee)] if fee else []
+        member = row // len(stepped.bars)
+        for move in moves:
+            lengths[member] += 1
+            _append(columns, stepped, row, int(lengths[member]), move)
+    return columns
+
+
+def _append(
+    columns: dict[str, list[Any]], stepped: Stepped, row: int, number: int, values: dict[str, Any]
+) -> None:
+    member, bar = divmod(row, len(stepped.bars))
+    columns["account_id"].append(int(stepped.group.ids[member]))
+    columns["time"].append(int(stepped.bars.rows["time"][bar]))
+    columns["number"].append(number)
+    for name, value in values.items():
+        columns[name].append(value)

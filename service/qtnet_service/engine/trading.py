@@ -1,0 +1,149 @@
+"""A bar arrives: store it, step every account on its instrument, and commit."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from qtnet.compiled import Array
+from qtnet.errors import BarError
+from qtnet.market.bars import Bars, bar_length, make_bars
+from qtnet.market.hours import local_time, trading_seconds
+from qtnet_service.engine.desk import load_desk
+from qtnet_service.engine.news import account_events, bar_event, halt_alerts
+from qtnet_service.engine.records import step_group
+from qtnet_service.engine.work import Desk, Engine, Work
+from qtnet_service.errors import ConflictError
+from qtnet_service.store.bars import STORED_FIELDS, append_bars, load_bars
+from qtnet_service.store.rows import insert_rows
+
+LATE_AFTER_SECONDS = 30
+_ROWS_AT_ONCE = 50_000
+_BARS_THAT_TELL = 10
+_COMPARED = [*STORED_FIELDS, "contract"]
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """How many of a request's bars were new, and how many were already stored."""
+
+    new: int
+    repeated: int
+
+
+def push_bars(
+    engine: Engine,
+    symbol: str,
+    columns: Mapping[str, Array],
+    contracts: Mapping[int, str],
+    minutes: int | None = None,
+) -> Accepted:
+    """Take a user's bars, in any order, as `make_bars` does: all of them or none."""
+    with engine.working_on(symbol) as work:
+        stream = work.stream
+        if stream.source != "push":
+            raise ConflictError(f"{symbol} takes its bars from its {stream.source} feed")
+        ordered = _in_order(work, columns)
+        minutes = minutes or _length(stream.bar_minutes, ordered["time"])
+        bars = make_bars(stream.instrument, ordered, minutes, contracts)
+        if bars.rows["time"][-1] > work.now:
+            end = local_time(bars.instrument, bars.rows["time"][-1]).isoformat()
+            raise BarError(f"the bar that ends at {end} is refused: it is in the future")
+        is_new = bars.rows["time"] > stream.newest_time
+        _check_repeats(work, bars[~is_new])
+        _trade(work, bars[is_new])
+    return Accepted(int(is_new.sum()), len(columns["time"]) - int(is_new.sum()))
+
+
+def feed_bars(engine: Engine, bars: Bars) -> int:
+    """Take a feed's bars that have ended and are not yet stored, and count them."""
+    with engine.working_on(bars.instrument.symbol) as work:
+        time = bars.rows["time"]
+        new = bars[(time > work.stream.newest_time) & (time <= work.now)]
+        _trade(work, new)
+    return len(new)
+
+
+def _trade(work: Work, bars: Bars) -> None:
+    if not len(bars):
+        work.kept_desk = work.desk
+        return
+    connection, stream = work.connection, work.stream
+    if stream.bar_minutes not in (None, bars.minutes):
+        raise BarError(
+            f"these are {bars.minutes}-minute bars, but {bars.instrument.symbol} "
+            f"runs on {stream.bar_minutes}-minute bars"
+        )
+    desk, late = work.desk or _load_desk(work), _is_late(work, bars)
+    append_bars(connection, bars)
+    work.events.append(bar_event(bars))
+    for group in desk.groups:
+        group.strategy.check_bar_length(bars.minutes)
+        size = max(_ROWS_AT_ONCE // len(group.ids), 1)
+        for first in range(0, len(bars), size):
+            contract = bars.contract(first - 1) if first else desk.contract
+            stepped = step_group(group, bars[first : first + size], contract, late)
+            for table, columns in stepped.rows.items():
+                insert_rows(connection, table, columns)
+            work.events += account_events(stepped)
+            for alert in halt_alerts(stepped):
+                work.alert(alert)
+        group.save(connection)
+    work.kept_desk = Desk(desk.groups, bars.contract(-1))
+
+
+def _load_desk(work: Work) -> Desk:
+    newest = load_bars(work.connection, work.stream, work.stream.newest_time)
+    groups = load_desk(work.connection, work.stream.instrument)
+    return Desk(groups, newest.contract(-1) if len(newest) else None)
+
+
+def _is_late(work: Work, bars: Bars) -> bool:
+    """Tell whether these bars come too late for their signals to have been acted on."""
+    if work.stream.replayed:
+        return False
+    end = int(bars.rows["time"][0])
+    if len(bars) > 1 or work.now - end > 31 * 86_400:
+        return True
+    return trading_seconds(bars.instrument, end, work.now) > LATE_AFTER_SECONDS
+
+
+def _in_order(work: Work, columns: Mapping[str, Array]) -> Mapping[str, Array]:
+    """Sort by time, and keep one of each bar that is given twice."""
+    time = columns["time"]
+    if (time[1:] > time[:-1]).all():
+        return columns
+    _, first, same = np.unique(time, return_index=True, return_inverse=True)
+    for values in columns.values():
+        kept = values[first][same]
+        if (differs := (kept != values) & (values == values)).any():
+            end = local_time(work.stream.instrument, time[differs.argmax()]).isoformat()
+            raise ConflictError(f"two different bars end at {end}")
+    return {name: values[first] for name, values in columns.items()}
+
+
+def _length(stored: int | None, ends: Array) -> int:
+    """Read the length of pushed bars from their times. A few missing bars prove nothing."""
+    if stored and len(ends) < _BARS_THAT_TELL:
+        return stored
+    length = bar_length(ends)
+    on_its_grid = not (ends % (60 * math.gcd(length, 30))).any()
+    return length if on_its_grid else stored or 1
+
+
+def _check_repeats(work: Work, repeats: Bars) -> None:
+    if not len(repeats):
+        return
+    time = repeats.rows["time"]
+    stored = load_bars(work.connection, work.stream, int(time[0]), int(time[-1])).rows
+    same = np.isin(time, stored["time"])
+    same[same] = repeats.rows[same][_COMPARED] == stored[np.isin(stored["time"], time)][_COMPARED]
+    if not same.all():
+        end, newest = (
+            local_time(repeats.instrument, moment).isoformat()
+            for moment in (time[same.argmin()], work.stream.newest_time)
+        )
+        raise ConflictError(
+            f"the bar that ends at {end} is not a stored one, and bars up to {newest} are final"
+        )

@@ -1,0 +1,1 @@
+"""Where bars come from, when nobody pushes them."""

@@ -1,0 +1,32 @@
+"""The `[[feeds]]` tables of the settings."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from qtnet.market.instrument import Frozen
+
+Speed = Annotated[float, Field(gt=0, le=1e9, description="Market seconds in one real second.")]
+
+
+class ReplaySettings(Frozen):
+    """Play a file of bars."""
+
+    kind: Literal["replay"]
+    instrument: str
+    file: Path
+    speed: Speed = 60
+
+
+class SyntheticSettings(Frozen):
+    """Play the made-up market with the planted edge."""
+
+    kind: Literal["synthetic"]
+    instrument: str = "DEMO"
+    days: int = Field(default=2500, ge=1, le=2500)
+    seed: int = Field(default=0, ge=0)
+    speed: Speed = 60
+
+
+FeedSettings = Annotated[ReplaySettings | SyntheticSettings, Field(discriminator="kind")]

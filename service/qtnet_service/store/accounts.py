@@ -1,0 +1,95 @@
+"""Accounts, their running state, and the actions taken on them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Row, func, select
+
+from qtnet.account.terms import Terms
+from qtnet.compiled import Record
+from qtnet.step import STATE
+from qtnet_service.errors import ConflictError, NotFoundError
+from qtnet_service.store.rows import insert_if_new
+from qtnet_service.store.schema import accounts, actions, states, switches
+
+_HALT_SWITCH = "halt"
+_WITH_STATE = select(accounts, states).join(states).order_by(accounts.c.id)
+_parse_terms = lru_cache(maxsize=1024)(Terms.model_validate_json)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredAccount:
+    """An account as of its instrument's newest bar."""
+
+    id: int
+    name: str
+    symbol: str
+    strategy: str
+    parameters: dict[str, Any]
+    terms: Terms
+    start_time: int
+    created_at: int
+    state: Record  # a read-only qtnet.step.STATE
+    memory: bytes
+    ledger_length: int
+
+
+def _account(row: Row[Any]) -> StoredAccount:
+    columns = row._asdict()
+    del columns["account_id"]
+    parsed = {"terms": _parse_terms(row.terms), "state": np.frombuffer(row.state, STATE)[0]}
+    return StoredAccount(**(columns | parsed))
+
+
+def add_account(connection: Connection, state: bytes, memory: bytes, **columns: Any) -> int:
+    """Store a new account, whose ledger is about to get its first entry, and return its id."""
+    if not insert_if_new(connection, accounts, **columns):
+        raise ConflictError(f"an account is already named {columns['name']}")
+    named = select(accounts.c.id).where(accounts.c.name == columns["name"])
+    account_id: int = connection.execute(named).scalar_one()
+    row = {"account_id": account_id, "state": state, "memory": memory, "ledger_length": 1}
+    connection.execute(states.insert(), row)
+    return account_id
+
+
+def get_account(connection: Connection, name: str) -> StoredAccount:
+    row = connection.execute(_WITH_STATE.where(accounts.c.name == name)).first()
+    if row is None:
+        raise NotFoundError(f"no account is named {name!r}")
+    return _account(row)
+
+
+def list_accounts(connection: Connection, symbol: str | None = None) -> list[StoredAccount]:
+    query = _WITH_STATE if symbol is None else _WITH_STATE.where(accounts.c.symbol == symbol)
+    return [_account(row) for row in connection.execute(query)]
+
+
+def set_strategy(connection: Connection, account_id: int, name: str, parameters: Any) -> None:
+    values = {"strategy": name, "parameters": parameters}
+    connection.execute(accounts.update().where(accounts.c.id == account_id), values)
+
+
+def add_action(
+    connection: Connection, account_id: int, kind: str, after_time: int, now: int, **detail: Any
+) -> None:
+    row = {"account_id": account_id, "kind": kind, "after_time": after_time, "detail": detail}
+    connection.execute(actions.insert(), row | {"created_at": now})
+
+
+def list_actions(connection: Connection, account_id: int) -> list[Row[Any]]:
+    query = select(actions).where(actions.c.account_id == account_id).order_by(actions.c.id)
+    return list(connection.execute(query))
+
+
+def is_halted(connection: Connection) -> bool:
+    """Tell whether the switch that halts everything is on."""
+    return bool(connection.scalar(select(func.count()).where(switches.c.name == _HALT_SWITCH)))
+
+
+def set_halted(connection: Connection, halted: bool, now: int) -> None:
+    if halted:
+        insert_if_new(connection, switches, name=_HALT_SWITCH, created_at=now)
+    else:
+        connection.execute(switches.delete().where(switches.c.name == _HALT_SWITCH))

@@ -1,0 +1,76 @@
+"""Each instrument's row: its definition, where its bars come from, and the lock on it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from qtnet.market.instrument import Instrument
+from qtnet_service.store.rows import insert_if_new
+from qtnet_service.store.schema import instruments
+
+REPLAYS = ("replay", "synthetic")
+
+_LOCK = (
+    instruments.update()
+    .where(instruments.c.symbol == bindparam("name"))
+    .values(version=instruments.c.version + 1)
+    .returning(instruments)
+)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An instrument as the service knows it."""
+
+    instrument: Instrument
+    source: str
+    bar_minutes: int | None
+    newest_time: int
+    version: int
+    feed_state: str | None
+    feed_detail: str | None
+
+    @property
+    def replayed(self) -> bool:
+        return self.source in REPLAYS
+
+    @property
+    def made_up(self) -> bool:
+        return self.source == "synthetic" or self.instrument.made_up
+
+
+@lru_cache(maxsize=1024)
+def _parse(definition: str) -> Instrument:
+    return Instrument.model_validate_json(definition)
+
+
+def _stream(row: Row[Any]) -> Stream:
+    _, definition, *rest = row
+    return Stream(_parse(definition), *rest)
+
+
+def add_stream(connection: Connection, instrument: Instrument) -> None:
+    """Store an instrument, unless its symbol already has a definition."""
+    row = {"symbol": instrument.symbol, "definition": instrument.model_dump_json()}
+    insert_if_new(connection, instruments, **row, source="push", newest_time=0, version=0)
+
+
+def lock_stream(connection: Connection, symbol: str) -> Stream | None:
+    """Keep every other writer off this instrument until the transaction ends."""
+    row = connection.execute(_LOCK, {"name": symbol}).first()
+    return _stream(row) if row else None
+
+
+def find_stream(connection: Connection, symbol: str) -> Stream | None:
+    row = connection.execute(select(instruments).where(instruments.c.symbol == symbol)).first()
+    return _stream(row) if row else None
+
+
+def list_streams(connection: Connection) -> list[Stream]:
+    return [_stream(row) for row in connection.execute(select(instruments).order_by("symbol"))]
+
+
+def update_stream(connection: Connection, symbol: str, **values: Any) -> None:
+    connection.execute(instruments.update().where(instruments.c.symbol == symbol), values)
