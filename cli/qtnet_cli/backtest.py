@@ -13,7 +13,10 @@ from qtnet_cli.output import percent, print_figures, print_json, ratio
 if TYPE_CHECKING:
     from qtnet.backtest import Backtest
 
+app = typer.Typer()
 
+
+@app.command()
 def backtest(
     file: options.BarFile,
     instrument: options.InstrumentName,

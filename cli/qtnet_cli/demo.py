@@ -8,7 +8,7 @@ import typer
 from qtnet.errors import SettingError
 from qtnet_cli import options, reading
 from qtnet_cli.output import progress_bar
-from qtnet_cli.serve import DEFAULT_HOST, DEFAULT_PORT, announce
+from qtnet_cli.tokens import DEFAULT_HOST, DEFAULT_PORT, announce
 
 if TYPE_CHECKING:
     from qtnet.market.bars import Bars
@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 _QUICK_UPDATES = 300
 
+app = typer.Typer()
 
+
+@app.command()
 def demo(
     bars: Annotated[
         Path | None,

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from qtnet.errors import QTNetError
-from qtnet_cli import backtest, data, demo, models, serve, train
+from qtnet_cli import backtest, data, demo, evaluate, models, operate, serve, tokens, train
 
 app = typer.Typer(
     help="Train a trading policy on minute bars, backtest it, and trade it with the same engine.",
@@ -14,11 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo.demo)
-app.command()(train.train)
-app.command()(backtest.backtest)
-app.command()(serve.serve)
-app.command()(serve.token)
+for module in (demo, train, backtest, evaluate, serve, tokens, operate):
+    app.add_typer(module.app)
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
 

@@ -8,7 +8,10 @@ import typer
 from qtnet_cli import options, reading
 from qtnet_cli.output import print_figures, print_json, progress_bar, ratio
 
+app = typer.Typer()
 
+
+@app.command()
 def train(
     file: options.BarFile,
     instrument: options.InstrumentName,

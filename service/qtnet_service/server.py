@@ -10,14 +10,15 @@ from fastapi import FastAPI
 
 from qtnet.market.instrument import Instrument, load_instrument
 from qtnet_service.api.app import create_app
+from qtnet_service.engine.summaries import write_summaries
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import UnavailableError
 from qtnet_service.events import LocalBus, RedisBus
 from qtnet_service.feeds.replay import ReplayFeed
 from qtnet_service.feeds.schedule import make_feed, schedule_feeds
+from qtnet_service.routing.wiring import attach_routing, routing_runs
 from qtnet_service.settings import Settings
 from qtnet_service.store.database import Database
-from qtnet_service.tokens import service_token
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -33,7 +34,10 @@ def listen(host: str, port: int) -> socket.socket:
 def open_engine(settings: Settings, instruments: Iterable[Instrument] = ()) -> Engine:
     known = [*map(load_instrument, settings.instruments), *instruments]
     bus = RedisBus(settings.redis_url.get_secret_value()) if settings.redis_url else LocalBus()
-    return Engine(Database.open(settings), bus, known)
+    engine = Engine(Database.open(settings), bus, known)
+    engine.before_commit.append(write_summaries)
+    attach_routing(engine, settings.live)
+    return engine
 
 
 def serve(
@@ -48,13 +52,14 @@ def serve(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        scheduler.start()
-        on_ready()
-        yield
-        await asyncio.to_thread(scheduler.shutdown)
+        with routing_runs(engine, settings.live):
+            scheduler.start()
+            on_ready()
+            yield
+            await asyncio.to_thread(scheduler.shutdown)
         await engine.bus.close()
         engine.database.close()
 
-    app = create_app(engine, service_token(settings), lifespan)
+    app = create_app(engine, settings, lifespan)
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])

@@ -14,6 +14,7 @@ from pydantic_settings import (
 
 from qtnet.errors import SettingError, describe
 from qtnet_service.feeds.settings import FeedSettings
+from qtnet_service.routing.settings import LiveSettings
 
 
 class Settings(BaseSettings):
@@ -28,8 +29,10 @@ class Settings(BaseSettings):
     pool_size: int = Field(default=5, ge=2, le=100)
     redis_url: SecretStr | None = None
     token: SecretStr | None = None
+    read_token: SecretStr | None = None
     instruments: tuple[Path, ...] = ()
     feeds: tuple[FeedSettings, ...] = ()
+    live: LiveSettings = LiveSettings()
 
     @field_validator("home")
     @classmethod

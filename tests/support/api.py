@@ -3,13 +3,16 @@
 from fastapi.testclient import TestClient
 
 from qtnet_service.api.app import create_app
+from qtnet_service.settings import Settings
 from qtnet_service.store.models import add_model
 from support.market import as_json
 from support.processes import TOKEN
 
 
 def api_client(engine):
-    return TestClient(create_app(engine, TOKEN), headers={"Authorization": f"Bearer {TOKEN}"})
+    return TestClient(
+        create_app(engine, Settings(token=TOKEN)), headers={"Authorization": f"Bearer {TOKEN}"}
+    )
 
 
 def store_model(engine, name, checkpoint):

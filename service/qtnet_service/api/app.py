@@ -10,20 +10,24 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.staticfiles import StaticFiles
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from sqlalchemy import select
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from qtnet.errors import QTNetError
+from qtnet_service.api import live
 from qtnet_service.api.routes import router
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import ConflictError, NotFoundError, UnavailableError
+from qtnet_service.health import check_ready, prometheus_text
+from qtnet_service.settings import Settings
+from qtnet_service.tokens import service_token
 
 DASHBOARD = Path(__file__).parent.parent / "dashboard"
 _CODES = {NotFoundError: 404, ConflictError: 409, UnavailableError: 503}
 _Credentials = Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
 
 
-def create_app(engine: Engine, token: str, lifespan: Any = None) -> FastAPI:
+def create_app(engine: Engine, settings: Settings, lifespan: Any = None) -> FastAPI:
+    token = service_token(settings)
     app = FastAPI(title="QTNet", lifespan=lifespan)
     app.state.engine = engine
 
@@ -32,6 +36,7 @@ def create_app(engine: Engine, token: str, lifespan: Any = None) -> FastAPI:
             raise HTTPException(401, "wrong token")
 
     app.include_router(router, dependencies=[Depends(authorise)])
+    app.include_router(live.router, dependencies=[Depends(authorise)])
     app.mount("/static", StaticFiles(directory=DASHBOARD))
 
     @app.exception_handler(QTNetError)
@@ -59,12 +64,11 @@ def create_app(engine: Engine, token: str, lifespan: Any = None) -> FastAPI:
 
     @app.get("/readyz")
     def readiness() -> dict[str, str]:
-        with engine.database.reading() as connection:
-            connection.execute(select(1))
+        check_ready(engine)
         return {"status": "ok"}
 
     @app.get("/metrics", dependencies=[Depends(authorise)])
     def prometheus() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        return Response(prometheus_text(engine), media_type=CONTENT_TYPE_LATEST)
 
     return app

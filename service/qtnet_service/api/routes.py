@@ -14,7 +14,7 @@ from qtnet.account.metrics import Metrics
 from qtnet.account.risk import STATUS_NAMES
 from qtnet.account.terms import Terms
 from qtnet.market.bars import PRICES, code_contracts
-from qtnet.market.hours import local_time, trading_seconds
+from qtnet.market.hours import local_time
 from qtnet.market.instrument import Instrument
 from qtnet.money import money_text, price_text
 from qtnet.policy.signal import SIDE_NAMES
@@ -24,6 +24,7 @@ from qtnet_service.engine.trading import Accepted, push_bars
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import NotFoundError, UnavailableError
 from qtnet_service.events import event_order
+from qtnet_service.health import is_stale
 from qtnet_service.store import history, schema
 from qtnet_service.store.accounts import StoredAccount, get_account, list_accounts
 from qtnet_service.store.bars import load_bars, start_of_last_days
@@ -138,14 +139,12 @@ def recent_closes(engine: TheEngine, symbol: str) -> list[schemas.Close]:
 def signal(engine: TheEngine, name: str) -> schemas.Signal:
     account, stream = _read(engine, name)
     state, time = account.state["signal"], _last_time(account, stream)
-    now, patience = int(engine.clock()), 60 * (stream.bar_minutes or 1) + 30
     return schemas.Signal(
         time=time,
         side=SIDE_NAMES[state["side"]],
         probability=None if np.isnan(state["probability"]) else state["probability"],
         strategy=account.strategy,
-        stale=time is None
-        or trading_seconds(stream.instrument, stream.newest_time, now) > patience,
+        stale=time is None or is_stale(stream, int(engine.clock())),
     )
 
 

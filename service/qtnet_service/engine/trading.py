@@ -77,6 +77,7 @@ def _trade(work: Work, bars: Bars) -> None:
         )
     desk, late = work.desk or _load_desk(work), _is_late(work, bars)
     append_bars(connection, bars)
+    work.bars = bars
     work.events.append(bar_event(bars))
     for group in desk.groups:
         group.strategy.check_bar_length(bars.minutes)
@@ -86,6 +87,7 @@ def _trade(work: Work, bars: Bars) -> None:
             stepped = step_group(group, bars[first : first + size], contract, late)
             for table, columns in stepped.rows.items():
                 insert_rows(connection, table, columns)
+            work.stepped.append(stepped)
             work.events += account_events(stepped)
             for alert in halt_alerts(stepped):
                 work.alert(alert)

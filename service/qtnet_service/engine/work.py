@@ -9,8 +9,10 @@ from typing import TypeAlias
 
 from sqlalchemy import Connection
 
+from qtnet.market.bars import Bars
 from qtnet.market.instrument import Instrument, built_in_symbols, load_instrument
 from qtnet_service.engine.desk import Group
+from qtnet_service.engine.records import Stepped
 from qtnet_service.errors import NotFoundError
 from qtnet_service.events import Bus, Event
 from qtnet_service.store.alerts import Alert, add_alert
@@ -39,6 +41,8 @@ class Work:
     now: int
     desk: Desk | None  # as the last transaction left it, if this process ran that one
     kept_desk: Desk | None = None  # set it to vouch for a desk to the next transaction
+    bars: Bars | None = None  # the new bars that it stored
+    stepped: list[Stepped] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
 
     def alert(self, alert: Alert) -> None:
@@ -59,6 +63,7 @@ class Engine:
         self.database, self.bus, self.clock = database, bus, clock
         known = (*map(load_instrument, built_in_symbols()), *instruments)
         self.instruments = {instrument.symbol: instrument for instrument in known}
+        self.before_commit: list[Callable[[Work], None]] = []
         self._desks: dict[str, tuple[int, Desk]] = {}
 
     @contextmanager
@@ -71,6 +76,8 @@ class Engine:
             current = desk if version == stream.version - 1 else None
             work = Work(connection, stream, int(self.clock()), current)
             yield work
+            for write in self.before_commit:
+                write(work)
         if work.kept_desk:
             self._desks[symbol] = stream.version, work.kept_desk
         for event in work.events:

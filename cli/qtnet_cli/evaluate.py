@@ -1,0 +1,5 @@
+"""`qtnet evaluate` and `qtnet tables`."""
+
+import typer
+
+app = typer.Typer()

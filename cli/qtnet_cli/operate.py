@@ -1,0 +1,5 @@
+"""`qtnet verify`, `qtnet backup` and `qtnet restore`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,60 @@
+"""`qtnet token`, and the link that a starting service shows."""
+
+import shlex
+import socket
+import sys
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import typer
+
+from qtnet_cli import options
+from qtnet_cli.output import print_json
+
+if TYPE_CHECKING:
+    from qtnet_service.settings import Settings
+
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
+
+app = typer.Typer()
+
+
+@app.command()
+def token(
+    host: options.Host = DEFAULT_HOST,
+    port: options.Port = DEFAULT_PORT,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print the token, a link to the dashboard and a ready curl line."""
+    from qtnet_service.settings import load_settings
+    from qtnet_service.tokens import service_token
+
+    secret = service_token(load_settings())
+    if as_json:
+        print_json({"token": secret})
+    else:
+        print(secret, _invitation(_address(host, port), secret), sep="\n")
+
+
+def announce(settings: "Settings", listener: socket.socket) -> None:
+    """Show a terminal the ready link. A log is kept by others, so it gets no token."""
+    from qtnet_service.tokens import service_token
+
+    address = _address(*listener.getsockname()[:2])
+    if sys.stdout.isatty():
+        print(_invitation(address, service_token(settings)), flush=True)
+    else:
+        print(f"QTNet is at {address}. Run `qtnet token` for the link that signs in.", flush=True)
+
+
+def _address(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _invitation(address: str, secret: str) -> str:
+    header = shlex.quote(f"Authorization: Bearer {secret}")
+    return (
+        f"Dashboard: {address}/#token={quote(secret)}\n"
+        f"API:       curl -H {header} {address}/v1/accounts"
+    )

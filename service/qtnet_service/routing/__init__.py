@@ -1,0 +1,1 @@
+"""From a target position to a webhook or a broker."""
