@@ -47,8 +47,9 @@ def _parse(definition: str) -> Instrument:
 
 
 def _stream(row: Row[Any]) -> Stream:
-    _, definition, *rest = row
-    return Stream(_parse(definition), *rest)
+    columns = row._asdict()
+    del columns["symbol"]
+    return Stream(_parse(columns.pop("definition")), **columns)
 
 
 def add_stream(connection: Connection, instrument: Instrument) -> None:
