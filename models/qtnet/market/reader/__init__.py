@@ -1,5 +1,6 @@
 """Read a file of bars."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -47,6 +48,11 @@ def read_bars(
     columns["contract"], contracts = code_contracts(
         frame["contract"].to_list() if named else [options.contract]
     )
+    ends = columns["time"]
+    inside = locate(sessions_between(instrument, int(ends[0]), int(ends[-1])), ends)[1]
+    if 0.9 < inside.mean() < 1:
+        warnings.warn(f"{(~inside).sum()} rows outside the hours are left out", stacklevel=2)
+        columns = {name: v[inside] if len(v) > 1 else v for name, v in columns.items()}
     return make_bars(instrument, columns, minutes, contracts)
 
 
@@ -61,4 +67,6 @@ def _read(path: Path, instrument: Instrument) -> pl.DataFrame:
 def _time_marks(instrument: Instrument, times: np.ndarray, minutes: int) -> str:
     sessions = sessions_between(instrument, int(times[0]), int(times[-1]))
     as_ends, as_starts = (locate(sessions, times + shift)[1].sum() for shift in (0, 60 * minutes))
+    if as_starts == as_ends:
+        return "start" if times[0] in sessions["start"] else "end"
     return "start" if as_starts > as_ends else "end"
