@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from qtnet_service.engine.work import Engine
 from qtnet_service.routing.settings import LiveSettings
+from qtnet_service.routing.store.links import tend_link
 
 
 def attach_routing(engine: Engine, live: LiveSettings) -> None:
@@ -14,4 +15,7 @@ def attach_routing(engine: Engine, live: LiveSettings) -> None:
 @contextmanager
 def routing_runs(engine: Engine, live: LiveSettings) -> Iterator[None]:
     """Deliver outgoing messages while the block runs."""
+    for broker in live.brokers:
+        with engine.database.writing() as connection:
+            tend_link(connection, broker.account, broker.environment, int(engine.clock()))
     yield

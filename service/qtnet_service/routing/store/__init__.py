@@ -1,0 +1,1 @@
+"""The SQL of routing. Functions take a connection and never commit."""
