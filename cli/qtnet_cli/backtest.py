@@ -1,13 +1,12 @@
 """`qtnet backtest`."""
 
-from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qtnet_cli import options, reading
+from qtnet_cli import options, reading, sizing
 from qtnet_cli.output import percent, print_figures, print_json, ratio
 
 if TYPE_CHECKING:
@@ -23,26 +22,19 @@ def backtest(
     strategy: Annotated[str, typer.Option(help="dual-thrust, long, short or a checkpoint folder.")],
     settings: options.Settings = None,
     start: Annotated[
-        date | None, options.day_option("--from", "The first day to trade; earlier ones warm up.")
+        date | None,
+        options.day_option("--from", "The first day to trade; for a model, the first unseen one."),
     ] = None,
     until: options.Until = None,
     costs: options.Costs = "exchange",
-    lots: Annotated[str | None, typer.Option(metavar="N", help="The size; one by default.")] = None,
-    equity_fraction: Annotated[
-        float | None, typer.Option(help="Size each position at this multiple of equity.")
-    ] = None,
-    capital: Annotated[str, typer.Option(metavar="X")] = "1000000",
+    lots: sizing.Lots = None,
+    equity_fraction: sizing.EquityFraction = None,
+    capital: sizing.Capital = "1000000",
     delay: Annotated[int, typer.Option(metavar="BARS", help="Fill this many bars later.")] = 0,
-    daily_loss_limit: Annotated[
-        float | None, typer.Option(help="Halt on losing this fraction in a day.")
-    ] = None,
-    drawdown_limit: Annotated[
-        float | None, typer.Option(help="Halt on falling this fraction from the peak.")
-    ] = None,
-    max_reversals_per_day: int | None = None,
-    flat_overnight: Annotated[
-        bool, typer.Option("--flat-overnight", help="Close at the open of each day's last bar.")
-    ] = False,
+    daily_loss_limit: sizing.DailyLossLimit = None,
+    drawdown_limit: sizing.DrawdownLimit = None,
+    max_reversals_per_day: sizing.MaxReversals = None,
+    flat_overnight: sizing.FlatOvernight = False,
     bar_minutes: options.BarMinutes = None,
     contract: reading.Contract = None,
     read: reading.Reading = None,
@@ -74,8 +66,7 @@ def backtest(
     if signals:
         write_frame(result.signals, signals)
     if as_json:
-        days = {"from": result.bars.day(0), "until": result.bars.day(-1)}
-        print_json(asdict(result.metrics) | days | {"notes": result.notes})
+        print_json(result.summary)
     else:
         _show(result)
 

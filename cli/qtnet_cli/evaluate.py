@@ -1,5 +1,84 @@
-"""`qtnet evaluate` and `qtnet tables`."""
+"""`qtnet evaluate`."""
+
+from datetime import date
+from typing import Annotated
 
 import typer
 
+from qtnet_cli import learning, options, reading, sizing
+from qtnet_cli.output import print_json
+
 app = typer.Typer()
+
+
+@app.command()
+def evaluate(
+    file: options.BarFile,
+    instrument: options.InstrumentName,
+    start: Annotated[
+        date | None,
+        options.day_option("--from", "The first out-of-sample day; the middle one by default."),
+    ] = None,
+    until: options.Until = None,
+    recipe: learning.RecipeName = None,
+    config: learning.Config = None,
+    settings: options.Settings = None,
+    costs: options.Costs = "exchange",
+    folds: Annotated[int, typer.Option(help="How many stretches to retrain for.")] = 3,
+    seeds: learning.Seeds = 5,
+    trials: Annotated[
+        int | None,
+        typer.Option(help="How many ideas you tried; by default, your evaluations of these bars."),
+    ] = None,
+    lots: sizing.Lots = None,
+    equity_fraction: sizing.EquityFraction = None,
+    capital: sizing.Capital = "1000000",
+    daily_loss_limit: sizing.DailyLossLimit = None,
+    drawdown_limit: sizing.DrawdownLimit = None,
+    max_reversals_per_day: sizing.MaxReversals = None,
+    flat_overnight: sizing.FlatOvernight = False,
+    bar_minutes: options.BarMinutes = None,
+    contract: reading.Contract = None,
+    read: reading.Reading = None,
+    device: learning.Device = "cpu",
+    workers: learning.Workers = None,
+    cluster: learning.Cluster = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Walk forward with several seeds, and say whether the result is an edge or could be luck."""
+    from qtnet.account.terms import Terms
+    from qtnet_trainer.config import load_recipe
+    from qtnet_trainer.evaluation import walk_forward
+
+    terms = Terms.checked(
+        capital=capital,
+        lots=lots,
+        equity_fraction=equity_fraction,
+        costs=costs,
+        daily_loss_limit=daily_loss_limit,
+        drawdown_limit=drawdown_limit,
+        max_reversals_per_day=max_reversals_per_day,
+        flat_overnight=flat_overnight,
+    )
+    chosen = load_recipe(config, recipe, **options.key_values(settings))
+    bars = reading.read(file, instrument, contract, read)
+    with learning.running(workers, cluster) as runner:
+        result = walk_forward.evaluate(
+            bars,
+            chosen,
+            terms,
+            start=start,
+            until=until,
+            folds=folds,
+            seeds=seeds,
+            trials=trials,
+            bar_minutes=bar_minutes,
+            device=device,
+            runner=runner,
+        )
+    if as_json:
+        print_json(result.summary)
+    else:
+        from qtnet_trainer.report.text import evaluation_text
+
+        print(evaluation_text(result))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qtnet_cli import options, reading
+from qtnet_cli import learning, options, reading
 from qtnet_cli.output import print_figures, print_json, progress_bar, ratio
 
 app = typer.Typer()
@@ -17,20 +17,22 @@ def train(
     instrument: options.InstrumentName,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to save the checkpoint in.")],
     until: options.Until = None,
-    recipe: Annotated[str | None, typer.Option(help="Which learner to use.")] = None,
+    recipe: learning.RecipeName = None,
+    config: learning.Config = None,
     settings: options.Settings = None,
     costs: options.Costs = "exchange",
     seed: options.Seed = 0,
     bar_minutes: options.BarMinutes = None,
     contract: reading.Contract = None,
     read: reading.Reading = None,
+    device: learning.Device = "cpu",
     as_json: options.AsJson = False,
 ) -> None:
     """Train a policy, and save the checkpoint that did best on held-out days."""
     from qtnet.policy.checkpoint import check_destination
-    from qtnet_trainer.recipe import make_recipe
+    from qtnet_trainer.config import load_recipe
 
-    chosen = make_recipe(recipe, **options.key_values(settings))
+    chosen = load_recipe(config, recipe, **options.key_values(settings))
     check_destination(out)
     bars = reading.read(file, instrument, contract, read)
 
@@ -44,6 +46,7 @@ def train(
             costs=costs,
             seed=seed,
             bar_minutes=bar_minutes,
+            device=device,
             progress=progress,
         )
     checkpoint.save(out)

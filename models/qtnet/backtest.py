@@ -1,12 +1,15 @@
 """Loop the step over history."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date
 from functools import cached_property
+from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from qtnet.account.book import CLOSE
 from qtnet.account.metrics import Metrics, daily_returns, measure
@@ -14,12 +17,14 @@ from qtnet.account.risk import HALT_REASONS, HALTED
 from qtnet.account.terms import Terms
 from qtnet.accounts import Accounts
 from qtnet.compiled import Array, Record
-from qtnet.errors import BarError
+from qtnet.days import Day, as_day
+from qtnet.errors import BarError, SettingError
 from qtnet.market.bars import Bars
+from qtnet.market.calendar import ONE_DAY, day_number
 from qtnet.market.frames import local_times
 from qtnet.market.hours import local_time
 from qtnet.money import MONEY_SCALE, PRICE_SCALE, cents
-from qtnet.policy.checkpoint import Checkpoint
+from qtnet.policy.checkpoint import Checkpoint, Manifest
 from qtnet.policy.signal import SCRIPTED, SIDE_NAMES
 from qtnet.policy.strategy import Strategy, load_strategy, model_strategy
 
@@ -35,9 +40,17 @@ class Backtest:
     entries: Array
     book: Record
 
+    def __repr__(self) -> str:
+        return f"Backtest({self.summary})"
+
+    @cached_property
+    def day_ends(self) -> Array:
+        """The index of each trading day's last bar."""
+        return np.append(self.bars.day_starts()[1:] - 1, len(self.bars) - 1)
+
     @cached_property
     def day_end_equity(self) -> Array:
-        return np.asarray(self.marks["equity"][np.append(self.bars.day_starts()[1:], 0) - 1])
+        return np.asarray(self.marks["equity"][self.day_ends])
 
     @cached_property
     def daily_returns(self) -> Array:
@@ -47,6 +60,37 @@ class Backtest:
     def metrics(self) -> Metrics:
         year = self.bars.instrument.days_per_year
         return measure(self.book, cents(self.terms.capital), self.day_end_equity, year)
+
+    @property
+    def halted(self) -> bool:
+        return bool(self.marks["status"][-1] >= HALTED)
+
+    @property
+    def in_sample_days(self) -> int:
+        """How many of the days lie within those that the checkpoint was trained on."""
+        if self.strategy.checkpoint is None:
+            return 0
+        manifest, days = self.strategy.checkpoint.manifest, self.bars.rows["day"][self.day_ends]
+        first, last = day_number(manifest.trained_from), day_number(manifest.trained_until)
+        return int(((days >= first) & (days <= last)).sum())
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `qtnet backtest --json` prints."""
+        days = {"from": self.bars.day(0).isoformat(), "until": self.bars.day(-1).isoformat()}
+        overlap = {"in_sample": self.in_sample_days > 0, "in_sample_days": self.in_sample_days}
+        return overlap | asdict(self.metrics) | days | {"halted": self.halted, "notes": self.notes}
+
+    @property
+    def daily(self) -> pl.DataFrame:
+        """Equity at the end of each trading day, and the day's return."""
+        return pl.DataFrame(
+            {
+                "day": pl.Series(self.bars.rows["day"][self.day_ends]).cast(pl.Date),
+                "equity": self.day_end_equity / MONEY_SCALE,
+                "return": pl.Series(self.daily_returns, nan_to_null=True),
+            }
+        )
 
     @property
     def signals(self) -> pl.DataFrame:
@@ -87,6 +131,8 @@ class Backtest:
 
     def _notes(self) -> Iterator[str]:
         instrument, rows, marks = self.bars.instrument, self.bars.rows, self.marks
+        if self.strategy.checkpoint:
+            yield from self._training_notes(self.strategy.checkpoint.manifest)
         if instrument.made_up:
             yield "The prices are made up."
         if rows["hides_roll"].any():
@@ -97,7 +143,13 @@ class Backtest:
             )
         if instrument.perpetual and not rows["funding"].any():
             yield "The bars carry no funding rates, so funding on this perpetual is not counted."
-        if marks["status"][-1] >= HALTED:
+        days = rows[self.day_ends]
+        if holes := int((days["previous_day"][1:] > days["day"][:-1]).sum()):
+            yield (
+                f"Whole trading days are missing in {holes} place{'s' * (holes > 1)}. Positions "
+                "are carried over them, and yearly figures count only the days that have bars."
+            )
+        if self.halted:
             moment = local_time(instrument, rows["time"][(marks["status"] >= HALTED).argmax()])
             yield f"The account halted at {moment}: {HALT_REASONS[marks['status'][-1]]}."
         if not marks["due"].any():
@@ -105,32 +157,64 @@ class Backtest:
         elif not self.book["fills"] and marks["target"][:-1].any():
             yield "No position was opened: the capital does not cover its margin."
 
+    def _training_notes(self, manifest: Manifest) -> Iterator[str]:
+        span = f"{manifest.trained_from} to {manifest.trained_until}"
+        if self.in_sample_days:
+            yield (
+                f"IN-SAMPLE: {self.in_sample_days} of these {self.metrics.days} days are among the "
+                f"model's training days ({span}), so the figures flatter it."
+            )
+        elif self.bars.day(0) < manifest.trained_from:
+            yield f"The model learned from later days ({span}), so nobody could have traded it."
+
 
 def backtest(
     bars: Bars,
-    strategy: str | Strategy | Checkpoint,
+    strategy: str | PathLike[str] | Strategy | Checkpoint,
     terms: Terms | None = None,
-    start: date | None = None,
-    until: date | None = None,
+    start: Day | None = None,
+    until: Day | None = None,
 ) -> Backtest:
-    """Trade the days from `start` to `until`, both included. Earlier bars only warm up."""
-    if isinstance(strategy, str):
-        strategy = load_strategy(strategy)
-    elif isinstance(strategy, Checkpoint):
+    """Trade the days from `start` to `until`, both included. Earlier bars only warm up.
+
+    With no `start`, a checkpoint begins after its training days.
+    """
+    if isinstance(strategy, Checkpoint):
         strategy = model_strategy(strategy)
+    elif not isinstance(strategy, Strategy):
+        strategy = load_strategy(fspath(strategy))
     strategy.check_bar_length(bars.minutes)
-    kept = bars.until(until)
+    kept = bars.until(as_day(until))
+    start = as_day(start) or _first_unseen_day(kept, strategy)
     first = kept.count_before(start) if start else 0
     if first == len(kept):
         wanted = f"from {start or 'the start'} until {until or 'the end'}"
-        raise BarError(f"no bars {wanted}: they run from {bars.day(0)} to {bars.day(-1)}")
+        held = f": they run from {bars.day(0)} to {bars.day(-1)}" if len(bars) else ""
+        raise BarError(f"no bars {wanted}{held}")
     return _run(kept[:first], kept[first:], strategy, terms or Terms(), np.zeros(0))
 
 
-def backtest_sides(bars: Bars, sides: Array, terms: Terms | None = None) -> Backtest:
+def backtest_sides(bars: Bars, sides: ArrayLike, terms: Terms | None = None) -> Backtest:
     """Trade given signals (1, -1 or 0), one for each of the last `len(sides)` bars."""
+    sides = np.asarray(sides)
+    if sides.ndim != 1 or not 0 < len(sides) <= len(bars) or sides.dtype.kind not in "iuf":
+        raise SettingError(f"sides: give a list of 1 to {len(bars)} numbers, each 1, -1 or 0")
     first = len(bars) - len(sides)
     return _run(bars[:first], bars[first:], Strategy("given", SCRIPTED), terms or Terms(), sides)
+
+
+def _first_unseen_day(bars: Bars, strategy: Strategy) -> date | None:
+    if strategy.checkpoint is None or not len(bars):
+        return None
+    manifest = strategy.checkpoint.manifest
+    if bars.day(-1) < manifest.trained_from:
+        return None
+    if bars.day(-1) <= manifest.trained_until:
+        raise BarError(
+            f"no bars after {manifest.trained_until}, the last day that {strategy.name} was "
+            f"trained on: train with --until, or give --from {bars.day(0)} for an in-sample run"
+        )
+    return manifest.trained_until + ONE_DAY
 
 
 def _run(warm_up: Bars, bars: Bars, strategy: Strategy, terms: Terms, nudges: Array) -> Backtest:

@@ -1,1 +1,40 @@
-"""Train QTNet policies offline, and judge them."""
+"""Train QTNet policies offline, and judge them. Only training imports torch."""
+
+from typing import TYPE_CHECKING, Any
+
+from qtnet.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from qtnet.days import Day
+    from qtnet.market.bars import Bars
+    from qtnet.policy.checkpoint import Checkpoint
+    from qtnet_trainer.evaluation.result import Evaluation as Evaluation
+    from qtnet_trainer.evaluation.verdict import judge as judge
+    from qtnet_trainer.evaluation.walk_forward import evaluate as evaluate
+    from qtnet_trainer.jobs import Runner as Runner
+    from qtnet_trainer.recipe import Recipe as Recipe
+    from qtnet_trainer.recipe import make_recipe as make_recipe
+
+_PLACES = {
+    "Evaluation": "qtnet_trainer.evaluation.result:Evaluation",
+    "Recipe": "qtnet_trainer.recipe:Recipe",
+    "Runner": "qtnet_trainer.jobs:Runner",
+    "evaluate": "qtnet_trainer.evaluation.walk_forward:evaluate",
+    "judge": "qtnet_trainer.evaluation.verdict:judge",
+    "make_recipe": "qtnet_trainer.recipe:make_recipe",
+}
+__all__ = [*_PLACES, "train"]
+__getattr__ = lazy_exports(__name__, _PLACES)
+
+
+def train(
+    bars: "Bars", recipe: "str | Recipe | None" = None, *, until: "Day | None" = None, **how: Any
+) -> "Checkpoint":
+    """Learn from the days up to and including `until`.
+
+    `how` may hold `costs`, `seed`, `bar_minutes`, `device` and `progress`.
+    """
+    from qtnet.days import as_day
+    from qtnet_trainer import training
+
+    return training.train(bars, recipe, until=as_day(until), **how)

@@ -1,0 +1,41 @@
+"""Options that say what to train and where, for the commands that train."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qtnet_cli.output import progress_bar, tell
+
+if TYPE_CHECKING:
+    from qtnet_trainer.jobs import Runner
+
+RecipeName = Annotated[
+    str | None,
+    typer.Option("--recipe", help="A learner other than the default, such as qtnet or rdpg."),
+]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE.toml", help="The recipe's settings; --set wins.")
+]
+Device = Annotated[str, typer.Option(help="Where to train: cpu, or cuda for a GPU.")]
+Seeds = Annotated[int, typer.Option(help="How many times to train each model, from seed 0 up.")]
+Workers = Annotated[int | None, typer.Option(help="How many processes; one a core by default.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Train on the Ray cluster at HOST:PORT.")
+]
+
+
+@contextmanager
+def running(workers: int | None, cluster: str | None) -> Iterator["Runner"]:
+    """Give a runner that shows its progress, and say on Ctrl-C that nothing finished is lost."""
+    from qtnet_trainer.jobs import Runner
+
+    try:
+        with progress_bar("Training") as progress:
+            yield Runner(workers, cluster, progress)
+    except KeyboardInterrupt:
+        tell("Stopped. Finished trainings are kept, and the same command resumes.")
+        sys.exit(130)

@@ -1,0 +1,16 @@
+"""Trading days as callers give them."""
+
+from datetime import date, datetime
+
+from qtnet.errors import SettingError
+
+Day = date | str
+
+
+def as_day(day: Day | None) -> date | None:
+    if isinstance(day, datetime):
+        return day.date()
+    try:
+        return date.fromisoformat(day) if isinstance(day, str) else day
+    except ValueError:
+        raise SettingError(f"{day!r} is not a date such as 2022-11-10") from None

@@ -1,0 +1,1 @@
+"""Walk-forward evaluation, its verdict, and the paper's tables."""

@@ -1,0 +1,38 @@
+"""How a run traded, and what that cost."""
+
+from dataclasses import dataclass
+
+from qtnet.backtest import Backtest
+from qtnet.money import MONEY_SCALE, cents
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Shares are fractions, and undefined is None."""
+
+    time_long: float
+    time_short: float
+    fills_per_day: float
+    turnover: float  # the value traded in a year, as a multiple of the capital
+    profit_before_costs: float  # before fees and slippage, after funding
+    cost_share: float | None  # of that profit, if there was any
+    fee_rate: float | None  # fees over the value traded
+    break_even_fee: float | None  # the flat rate that would leave nothing; None if 0 is too much
+
+
+def measure_activity(run: Backtest) -> Activity:
+    instrument, fills, book = run.bars.instrument, run.fills, run.book
+    traded = float((fills["price"] * fills["lots"]).sum()) * float(instrument.multiplier)
+    fees, slippage = int(book["fees"]) / MONEY_SCALE, int(book["slippage"]) / MONEY_SCALE
+    profit = (int(book["equity"]) - cents(run.terms.capital)) / MONEY_SCALE
+    gross, days = profit + fees + slippage, run.metrics.days
+    return Activity(
+        time_long=float((run.marks["position"] > 0).mean()),
+        time_short=float((run.marks["position"] < 0).mean()),
+        fills_per_day=len(fills) / days,
+        turnover=traded / float(run.terms.capital) * instrument.days_per_year / days,
+        profit_before_costs=round(gross, 2),
+        cost_share=(fees + slippage) / gross if gross > 0 else None,
+        fee_rate=fees / traded if traded else None,
+        break_even_fee=(profit + fees) / traded if traded and profit + fees > 0 else None,
+    )

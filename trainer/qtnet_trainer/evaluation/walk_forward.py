@@ -1,0 +1,114 @@
+"""Train on the past, trade the next stretch, and repeat; then judge the stretches joined."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+
+from qtnet.account.terms import Terms
+from qtnet.backtest import Backtest, backtest, backtest_sides
+from qtnet.days import Day, as_day
+from qtnet.errors import BarError, SettingError
+from qtnet.market.bars import Bars
+from qtnet.policy.checkpoint import Checkpoint
+from qtnet.policy.strategy import Strategy
+from qtnet_trainer.evaluation.baselines import TUNED, fixed_baselines, rank, tune_dual_thrust
+from qtnet_trainer.evaluation.result import Evaluation, Fold
+from qtnet_trainer.evaluation.trials import count_trial
+from qtnet_trainer.evaluation.verdict import check_trials, judge, stressed
+from qtnet_trainer.jobs import Job, Runner, bars_digest
+from qtnet_trainer.recipe import Recipe, make_recipe
+
+MAX_SEEDS = MAX_FOLDS = 100
+
+
+def evaluate(
+    bars: Bars,
+    recipe: str | Recipe | None = None,
+    terms: Terms | None = None,
+    *,
+    start: Day | None = None,
+    until: Day | None = None,
+    folds: int = 3,
+    seeds: int = 5,
+    trials: int | None = None,
+    bar_minutes: int | None = None,
+    device: str = "cpu",
+    runner: Runner | None = None,
+) -> Evaluation:
+    """Walk forward from `start`, by default the middle day, and judge the median seed.
+
+    `trials` is by default the number of different evaluations of these bars on this machine.
+    """
+    recipe = recipe if isinstance(recipe, Recipe) else make_recipe(recipe)
+    terms, kept = terms or Terms(), bars.until(as_day(until))
+    check_seeds(seeds)
+    check_trials(1 if trials is None else trials)
+    stressed(terms)
+    plan = plan_folds(kept, as_day(start), folds)
+    baselines = fixed_baselines(kept, terms, plan[0].start)
+
+    pasts = [kept[: fold.first] for fold in plan]
+    jobs = [
+        Job(p, recipe, terms.costs, s, bar_minutes, device) for p in pasts for s in range(seeds)
+    ]
+    checkpoints = (runner or Runner()).run(jobs)
+    models = [checkpoints[seed::seeds] for seed in range(seeds)]
+    runs = [_join_models(kept, plan, seed_models, terms) for seed_models in models]
+    tuned = [tune_dual_thrust(past, terms) for past in pasts]
+    baselines[TUNED] = _join_rules(kept, plan, tuned, terms)
+
+    # The lower median: no seed is chosen for doing well, and one training can be expected to match.
+    shown = sorted(range(seeds), key=lambda seed: rank(runs[seed]))[(seeds - 1) // 2]
+    data = bars_digest(bars)
+    tried = count_trial(data, recipe, terms, plan, seeds, bar_minutes or bars.minutes)
+    fold_starts = [fold.first - plan[0].first for fold in plan[1:]]
+    sides = runs[shown].marks["side"]
+    judgement = judge(kept, sides, terms, trials=trials or tried, fold_starts=fold_starts)
+    lines = [strategy.lines for strategy in tuned]
+    return Evaluation(recipe, data, plan, models, runs, shown, judgement, baselines, lines)
+
+
+def check_seeds(seeds: int) -> None:
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise SettingError(f"seeds: give 1 to {MAX_SEEDS}, not {seeds}")
+
+
+def plan_folds(bars: Bars, start: date | None, folds: int) -> list[Fold]:
+    """Cut the days from `start` into stretches of equal length, fewer if days are few."""
+    if not 1 <= folds <= MAX_FOLDS:
+        raise SettingError(f"folds: give 1 to {MAX_FOLDS}, not {folds}")
+    starts = bars.day_starts()
+    past = int(np.searchsorted(starts, bars.count_before(start))) if start else len(starts) // 2
+    if not 0 < past < len(starts):
+        held = f"they run from {bars.day(0)} to {bars.day(-1)}" if len(bars) else "there are none"
+        lacking = (
+            f"from {start} to test on" if past else f"before {start or 'the test'} to train on"
+        )
+        raise BarError(f"no bars {lacking}: {held}")
+    firsts = [int(days[0]) for days in np.array_split(starts[past:], folds) if len(days)]
+    return [
+        Fold(first, end, bars.day(first), bars.day(end - 1))
+        for first, end in zip(firsts, [*firsts[1:], len(bars)], strict=True)
+    ]
+
+
+def _join_models(
+    bars: Bars, plan: Sequence[Fold], models: Sequence[Checkpoint], terms: Terms
+) -> Backtest:
+    """Let one account follow each fold's model in turn, paying for every change of side."""
+    runs = (backtest(bars, m, terms, f.start, f.until) for f, m in zip(plan, models, strict=True))
+    return backtest_sides(bars, np.concatenate([run.marks["side"] for run in runs]), terms)
+
+
+def _join_rules(
+    bars: Bars, plan: Sequence[Fold], rules: Sequence[Strategy], terms: Terms
+) -> Backtest:
+    # Each rule runs from the first fold on, so that it enters its own with a standing signal.
+    sides = [
+        backtest(bars, rule, terms, plan[0].start, fold.until).marks["side"][
+            fold.first - fold.end :
+        ]
+        for fold, rule in zip(plan, rules, strict=True)
+    ]
+    return backtest_sides(bars, np.concatenate(sides), terms)

@@ -1,0 +1,1 @@
+"""Results for people: plain text, and one HTML page that opens offline."""
