@@ -13,3 +13,11 @@ class ConflictError(QTNetError):
 
 class UnavailableError(QTNetError):
     """The database, or something else that the service needs, cannot be had."""
+
+
+class FeedError(UnavailableError):
+    """A feed gave no usable answer. It may have said how long to stay away."""
+
+    def __init__(self, message: str, rest_seconds: float = 0) -> None:
+        super().__init__(message)
+        self.rest_seconds = rest_seconds

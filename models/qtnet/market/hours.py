@@ -49,6 +49,30 @@ def trading_seconds(instrument: Instrument, first: int, last: int) -> int:
     return int(overlap[(overlap > 0) & ~sessions["holiday"]].sum())
 
 
+def open_sessions(instrument: Instrument, first: int, last: int) -> Array:
+    """List sessions as `sessions_between` does, but without those of holidays."""
+    sessions = sessions_between(instrument, first, last)
+    return np.asarray(sessions[~sessions["holiday"]])
+
+
+def next_minute_end(instrument: Instrument, after: int) -> int:
+    """Give the end of the first minute of trading that ends later than a time."""
+    sessions = open_sessions(instrument, after, after)
+    start = int(sessions["start"][np.searchsorted(sessions["end"], after, "right")])
+    return max(start, after // 60 * 60) + 60
+
+
+def missing_minutes(instrument: Instrument, ends: Array, minutes: int) -> Array:
+    """Count the minutes of trading that no bar covers, between each bar and the next."""
+    if (np.diff(ends) <= 60 * minutes).all():
+        return np.zeros(len(ends) - 1, np.int64)
+    sessions = open_sessions(instrument, int(ends[0]), int(ends[-1]))
+    edges = np.column_stack([sessions["start"], sessions["end"]]).ravel()
+    lengths = np.column_stack([np.zeros(len(sessions)), sessions["end"] - sessions["start"]])
+    traded = np.rint(np.interp(ends, edges, lengths.cumsum()) / 60).astype(np.int64)
+    return np.asarray(np.maximum(np.diff(traded) - minutes, 0))
+
+
 def local_time(instrument: Instrument, moment: int) -> datetime:
     return datetime.fromtimestamp(int(moment), ZoneInfo(instrument.zone))
 

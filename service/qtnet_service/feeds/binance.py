@@ -1,0 +1,102 @@
+"""Binance USD-M minute bars of a perpetual, each with the funding rate paid at its close."""
+
+import json
+
+import numpy as np
+
+from qtnet.compiled import Array
+from qtnet.errors import InstrumentError
+from qtnet.market.bars import Bars
+from qtnet.market.hours import local_time
+from qtnet.market.instrument import Instrument
+from qtnet.money import PRICE_SCALE
+from qtnet_service.errors import FeedError
+from qtnet_service.feeds.web import ROW_FIELDS, TIMEOUT_SECONDS, Site, in_order, sound_bars
+
+BINANCE_URL = "https://fapi.binance.com"
+BARS_PATH, FUNDING_PATH = "/fapi/v1/klines", "/fapi/v1/fundingRate"
+PAGE_BARS = 1500
+WARM_UP_DAYS = 6
+FUNDING_PATIENCE_SECONDS = 600
+_MOST_PAGES = 10  # in one call, which costs 100 of the 2,400 weight that a minute allows
+_HOUR, _DAY = 3600, 86_400
+_FUNDING_PERIOD = 8 * _HOUR  # some symbols pay more often, and so at these hours too
+
+
+class BinanceClient:
+    """Closed bars, paged from any time."""
+
+    def __init__(
+        self,
+        instrument: Instrument,
+        url: str = BINANCE_URL,
+        timeout_seconds: float = TIMEOUT_SECONDS,
+    ) -> None:
+        if not instrument.feed_symbols.binance:
+            raise InstrumentError(
+                f"Binance has no {instrument.symbol}: its file needs feed_symbols.binance"
+            )
+        self.instrument, self._symbol = instrument, instrument.feed_symbols.binance
+        self._site = Site("Binance", url, timeout_seconds)
+
+    def bars_after(self, newest_time: int, now: int) -> Bars:
+        """Fetch up to ten days that had closed by `now`, after `newest_time` or else to warm up."""
+        after = newest_time or (now // _DAY - WARM_UP_DAYS) * _DAY
+        pages = []
+        for _ in range(_MOST_PAGES):
+            limit = min(max(now - after, 0) // 60 + 2, PAGE_BARS)
+            rows = in_order(self._rows(after, limit))
+            # No flag marks a forming bar, so only one that another follows counts as closed.
+            pages.append(rows[:-1][(rows[:-1, 0] > after) & (rows[:-1, 0] <= now)])
+            if limit < PAGE_BARS or len(rows) < limit or not len(pages[-1]):
+                break
+            after = int(pages[-1][-1, 0])
+        bars = sound_bars(self.instrument, np.concatenate(pages))
+        return self._with_funding(bars, newest_time, now) if len(bars) else bars
+
+    def close(self) -> None:
+        self._site.close()
+
+    def _rows(self, after: int, limit: int) -> Array:
+        query = {"interval": "1m", "startTime": 1000 * after, "limit": limit}
+        body = self._site.get(BARS_PATH, symbol=self._symbol, **query)
+        try:
+            rows = [(row[0] // 1000 + 60, *row[1:6]) for row in json.loads(body)]
+            return np.array(rows, float).reshape(len(rows), len(ROW_FIELDS))
+        except (ValueError, TypeError, LookupError) as error:
+            raise self._site.unreadable(body) from error
+
+    def _with_funding(self, bars: Bars, newest_time: int, now: int) -> Bars:
+        """Book each rate with the first bar to end at or after it, once it is published."""
+        ends = bars.rows["time"]
+        after = newest_time or int(ends[0]) - 60
+        if not self.instrument.perpetual or ends[-1] // _HOUR == after // _HOUR:
+            return bars
+        rates = self._rates(after - _DAY, int(ends[-1]))
+        for time, rate in rates.items():
+            if after < time <= ends[-1]:
+                bars.rows["funding"][np.searchsorted(ends, time)] += rate
+        due = _next_funding(sorted(rates), after)
+        if due <= ends[0] and now - due <= FUNDING_PATIENCE_SECONDS:
+            moment = local_time(self.instrument, due).isoformat()
+            raise FeedError(f"Binance has not yet published the funding rate of {moment}")
+        return bars if now - due > FUNDING_PATIENCE_SECONDS else bars[ends < due]
+
+    def _rates(self, first: int, last: int) -> dict[int, int]:
+        # A funding time can lie a few milliseconds past its hour.
+        query = {"startTime": 1000 * first, "endTime": 1000 * (last + 59), "limit": 1000}
+        body = self._site.get(FUNDING_PATH, symbol=self._symbol, **query)
+        try:
+            rates = {row["fundingTime"]: float(row["fundingRate"]) for row in json.loads(body)}
+            if all(abs(rate) < 1 for rate in rates.values()):
+                return {ms // 60_000 * 60: round(r * PRICE_SCALE) for ms, r in rates.items()}
+        except (ValueError, TypeError, LookupError) as error:
+            raise self._site.unreadable(body) from error
+        raise self._site.unreadable(body)
+
+
+def _next_funding(published: list[int], after: int) -> int:
+    """Foretell the first funding after `after` that is not published, from the latest two."""
+    period = published[-1] - published[-2] if len(published) > 1 else _FUNDING_PERIOD
+    period = min(period, _FUNDING_PERIOD)
+    return (max([after, *published]) // period + 1) * period

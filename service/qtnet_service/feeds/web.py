@@ -1,0 +1,98 @@
+"""What the live feeds share: one bounded HTTP request, and turning its rows into checked bars."""
+
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import httpx
+import numpy as np
+
+from qtnet.compiled import Array
+from qtnet.errors import BarError
+from qtnet.market.bars import PRICES, Bars, contract_code, make_bars
+from qtnet.market.instrument import Instrument
+from qtnet.market.tape import BAR
+from qtnet_service.errors import FeedError
+
+TIMEOUT_SECONDS = 10
+MAX_REPLY_BYTES = 8 * 2**20
+ROW_FIELDS = ("time", *PRICES, "volume")
+_RESTS = {429: 60, 418: 600, 456: 900}  # seconds, where the reply does not say
+_LONGEST_REST = 3 * 86_400  # Binance's longest ban
+_RESTRICTED_REST = 3600
+
+log = logging.getLogger(__name__)
+
+
+class Site:
+    """One feed's host. Every failure is a `FeedError` that a user can read."""
+
+    def __init__(
+        self, name: str, url: str, timeout_seconds: float, headers: Mapping[str, str] | None = None
+    ) -> None:
+        self.name, self._timeout_seconds = name, timeout_seconds
+        self._client = httpx.Client(base_url=url, headers=headers, timeout=timeout_seconds)
+
+    def get(self, path: str, **query: Any) -> bytes:
+        deadline, body = time.monotonic() + self._timeout_seconds, bytearray()
+        try:
+            with self._client.stream("GET", path, params=query) as reply:
+                for chunk in reply.iter_bytes():
+                    body += chunk
+                    if len(body) > MAX_REPLY_BYTES or time.monotonic() > deadline:
+                        raise FeedError(f"{self.name}'s reply is too long or too slow")
+        except httpx.HTTPError as error:
+            raise FeedError(f"{self.name} did not answer: {error}") from error
+        if reply.status_code != httpx.codes.OK:
+            raise self._refusal(reply, bytes(body))
+        return bytes(body)
+
+    def unreadable(self, body: bytes) -> FeedError:
+        return FeedError(f"{self.name}'s reply is not what it documents: {body[:80]!r}")
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _refusal(self, reply: httpx.Response, body: bytes) -> FeedError:
+        code, asked = reply.status_code, reply.headers.get("Retry-After", "")
+        if code in _RESTS:
+            rest = min(float(asked), _LONGEST_REST) if asked.isdecimal() else _RESTS[code]
+            message = f"{self.name} is limiting this address (HTTP {code}): wait {rest:.0f} s"
+            return FeedError(message, rest)
+        if code == httpx.codes.UNAVAILABLE_FOR_LEGAL_REASONS:
+            message = f"{self.name} does not serve the country that this address is in (HTTP 451)"
+            return FeedError(message, _RESTRICTED_REST)
+        return FeedError(f"{self.name} answered HTTP {code}: {body[:80]!r}")
+
+
+def in_order(rows: Array) -> Array:
+    """Sort rows of `ROW_FIELDS` by time. Of two for one time, the later in the reply is kept."""
+    _, last = np.unique(rows[::-1, 0], return_index=True)
+    return np.asarray(rows[::-1][last])
+
+
+def sound_bars(instrument: Instrument, rows: Array, contract: str | None = None) -> Bars:
+    """Make minute bars of rows of `ROW_FIELDS`, leaving out each that cannot be true."""
+    try:
+        return _checked(instrument, rows, contract)
+    except BarError:
+        sound = [_is_sound(instrument, row) for row in rows]
+        return _checked(instrument, rows[np.array(sound)], contract)
+
+
+def _checked(instrument: Instrument, rows: Array, contract: str | None) -> Bars:
+    if not len(rows):
+        return Bars(instrument, 1, np.zeros(0, BAR))
+    columns, code = dict(zip(ROW_FIELDS, rows.T, strict=True)), contract_code(contract)
+    columns |= {"time": rows[:, 0].astype(np.int64), "contract": np.full(len(rows), code)}
+    return make_bars(instrument, columns, 1, {code: contract} if contract else {})
+
+
+def _is_sound(instrument: Instrument, row: Array) -> bool:
+    try:
+        _checked(instrument, row[None], None)
+    except BarError as error:
+        log.warning("%s: %s", instrument.symbol, error)
+        return False
+    return True
