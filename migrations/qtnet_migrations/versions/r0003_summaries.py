@@ -1,8 +1,18 @@
 """Coarser series for charts."""
 
+from alembic import op
+from sqlalchemy import BigInteger, Column, Integer, LargeBinary
+
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    pass
+    op.create_table(
+        "summaries",
+        Column("account_id", Integer, primary_key=True),
+        Column("minutes", Integer, primary_key=True),
+        Column("time", BigInteger, primary_key=True),
+        Column("point", LargeBinary, nullable=False),
+        Column("twin", LargeBinary),
+    )

@@ -16,7 +16,7 @@ function plot(id, title, traces) {
 }
 
 async function draw() {
-  const [account] = await get("/accounts");
+  const [account] = (await get("/accounts")).items;
   if (!account) return void (notice.textContent = "No accounts yet.");
   notice.textContent = `${account.name}: paper trading${account.made_up ? " on made-up prices" : ""}.`;
   const parts = ["signal", "position", "metrics", "fills?order=desc", "equity?order=desc&limit=720"];
@@ -38,7 +38,7 @@ async function draw() {
     return box;
   }));
   const line = (rows, key) => ({ name: key, x: rows.map((r) => r.time.slice(5, 16)), y: rows.map((r) => +r[key]) });
-  const bars = await get(`/instruments/${account.instrument}/bars`);
+  const bars = (await get(`/instruments/${account.instrument}/bars?order=desc&limit=720`)).items.reverse();
   const marks = (side, symbol) => ({
     ...line(fills.items.filter((f) => f.side === side && f.time >= bars[0].time), "price"),
     name: side, mode: "markers", marker: { symbol, size: 10 },

@@ -1,37 +1,135 @@
-"""Read what accounts have done."""
+"""Read what accounts have done, at a cost that follows the reply and not the history."""
 
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Column, Connection, Row, select
+from sqlalchemy import BigInteger, Connection, Row, Select, Table, func, literal, select, union_all
 
 from qtnet.account.metrics import Metrics, measure
 from qtnet.market.instrument import Instrument
 from qtnet.money import cents
+from qtnet.policy.checkpoint import Manifest
+from qtnet_service.store import schema
 from qtnet_service.store.accounts import StoredAccount
-from qtnet_service.store.schema import days
+from qtnet_service.store.schema import accounts, days, fills, models, steps
+
+_OPENING = fills.alias("opening")
 
 
-def page(
-    connection: Connection,
-    key: Column[Any],
-    account_id: int,
-    cursor: int | None,
-    limit: int,
-    newest_first: bool = False,
-) -> list[Row[Any]]:
-    """Read an account's rows of `key`'s table in that column's order, from past `cursor`."""
-    query = select(key.table).where(key.table.c.account_id == account_id)
-    if cursor is not None:
-        query = query.where(key < cursor if newest_first else key > cursor)
-    return list(
-        connection.execute(query.order_by(key.desc() if newest_first else key).limit(limit))
+@dataclass(frozen=True)
+class Rows:
+    """A query, and the name of its column of whole numbers that orders the rows and is unique."""
+
+    query: Select[*tuple[Any, ...]]
+    key: str
+
+    def past(
+        self, connection: Connection, cursor: int | None, limit: int, newest_first: bool = False
+    ) -> list[Row[Any]]:
+        query, key = self.query, self.query.selected_columns[self.key]
+        if cursor is not None:
+            edge = literal(cursor, BigInteger)  # a narrower column must not narrow the cursor
+            query = query.where(key < edge if newest_first else key > edge)
+        ordered = query.order_by(key.desc() if newest_first else key)
+        return list(connection.execute(ordered.limit(limit)))
+
+
+def rows_of(table: Table, account: StoredAccount, key: str = "number") -> Rows:
+    """Pick an account's rows from a table that has an `account_id`."""
+    return Rows(select(table).where(table.c.account_id == account.id), key)
+
+
+def round_trips(account: StoredAccount) -> Rows:
+    """Pair each close with the fill before it: a position is always closed whole."""
+    before = (_OPENING.c.account_id == account.id) & (_OPENING.c.number == fills.c.number - 1)
+    entry = (
+        _OPENING.c.time.label("opened"),
+        _OPENING.c.price.label("entry_price"),
+        _OPENING.c.fee.label("entry_fee"),
     )
+    query = select(fills, *entry).join(_OPENING, before)
+    return Rows(
+        query.where(fills.c.account_id == account.id, fills.c.profit.is_not(None)), "number"
+    )
+
+
+def trading_days(account: StoredAccount) -> Rows:
+    """List each day's equity beside that of the day `before`, the running day included."""
+    book, today = account.state["book"], account.state["tape"]["last"]["day"]
+    capital = literal(cents(account.terms.capital), BigInteger)
+    before = func.coalesce(func.lag(days.c.equity).over(order_by=days.c.day), capital)
+    parts = [
+        select(days.c.day, days.c.equity, before.label("before")).where(
+            days.c.account_id == account.id
+        )
+    ]
+    if book["bars"]:
+        running = (today, book["equity"], book["day_start_equity"])
+        parts.append(select(*(literal(int(value), BigInteger) for value in running)))
+    return Rows(select(union_all(*parts).subquery()), "day")
+
+
+def account_names() -> Rows:
+    return Rows(select(accounts.c.id, accounts.c.name), "id")
+
+
+def all_alerts() -> Rows:
+    return Rows(select(schema.alerts), "id")
+
+
+def stored_bars(symbol: str) -> Rows:
+    return Rows(select(schema.bars).where(schema.bars.c.symbol == symbol), "time")
 
 
 def account_metrics(connection: Connection, account: StoredAccount, of: Instrument) -> Metrics:
     query = select(days.c.equity).where(days.c.account_id == account.id).order_by(days.c.day)
     book = account.state["book"]
     today = [book["equity"]] if book["bars"] else []
-    equity = np.array([*connection.scalars(query), *today], np.int64)
+    equity = np.array([*connection.scalars(query).all(), *today], np.int64)
     return measure(book, cents(account.terms.capital), equity, of.days_per_year)
+
+
+def recipes(connection: Connection, strategies: Collection[str]) -> dict[str, str]:
+    """Name the recipe of each of the strategies that is a model."""
+    query = select(models.c.name, models.c.manifest).where(models.c.name.in_(strategies))
+    return {name: Manifest.model_validate_json(m).recipe for name, m in connection.execute(query)}
+
+
+def accounts_by_strategy(connection: Connection) -> dict[str, list[str]]:
+    users = defaultdict(list)
+    query = select(accounts.c.strategy, accounts.c.name).order_by(accounts.c.id)
+    for strategy, name in connection.execute(query):
+        users[strategy].append(name)
+    return users
+
+
+def first_step_time(connection: Connection, account: StoredAccount) -> int | None:
+    return connection.scalar(select(func.min(steps.c.time)).where(steps.c.account_id == account.id))
+
+
+def steps_before(
+    connection: Connection, account: StoredAccount, time: int, count: int
+) -> list[Row[Any]]:
+    """Read the steps that end before `time`, newest first."""
+    return rows_of(steps, account, "time").past(connection, time, count, newest_first=True)
+
+
+def find_fill(connection: Connection, account: StoredAccount, number: int) -> Row[Any] | None:
+    return connection.execute(rows_of(fills, account).query.where(fills.c.number == number)).first()
+
+
+def fills_between(
+    connection: Connection, account: StoredAccount, first: int, last: int, most: int
+) -> tuple[int, list[Row[Any]]]:
+    """Count the fills booked from `first` to `last`, and list them unless there are too many."""
+    inside = (fills.c.account_id == account.id, fills.c.time.between(first, last))
+    numbers = select(fills.c.number).where(*inside).limit(1)
+    oldest = numbers.order_by(fills.c.time, fills.c.number).scalar_subquery()
+    newest = numbers.order_by(fills.c.time.desc(), fills.c.number.desc()).scalar_subquery()
+    count = connection.scalar(select(newest - oldest + 1)) or 0
+    if count > most:
+        return count, []
+    return count, list(connection.execute(select(fills).where(*inside).order_by(fills.c.number)))

@@ -1,0 +1,52 @@
+"""What routes ask for: the engine, the caller's access, and an account by its name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, NamedTuple
+
+from fastapi import Depends, Path, Request
+from sqlalchemy import Connection
+
+from qtnet.market.instrument import NAME_PATTERN
+from qtnet_service.api.gate import Access
+from qtnet_service.engine.work import Engine
+from qtnet_service.errors import NotFoundError
+from qtnet_service.store.accounts import StoredAccount, get_account
+from qtnet_service.store.instruments import Stream, find_stream
+
+
+async def _engine(request: Request) -> Engine:
+    engine: Engine = request.app.state.engine
+    return engine
+
+
+async def _access(request: Request) -> Access:
+    access: Access = request.scope["access"]
+    return access
+
+
+TheEngine = Annotated[Engine, Depends(_engine)]
+TheAccess = Annotated[Access, Depends(_access)]
+Name = Annotated[str, Path(pattern=NAME_PATTERN, examples=["champion"])]
+Symbol = Annotated[str, Path(pattern=NAME_PATTERN, examples=["IF"])]
+
+
+class Snapshot(NamedTuple):
+    """An account and its instrument as of one bar, and the connection that still sees them so."""
+
+    connection: Connection
+    account: StoredAccount
+    stream: Stream
+
+
+@contextmanager
+def reading_account(engine: Engine, name: str) -> Iterator[Snapshot]:
+    with engine.database.reading() as connection:
+        account = get_account(connection, name)
+        yield Snapshot(connection, account, get_stream(connection, account.symbol))
+
+
+def get_stream(connection: Connection, symbol: str) -> Stream:
+    if stream := find_stream(connection, symbol):
+        return stream
+    raise NotFoundError(f"no bars or accounts are stored for {symbol!r}")

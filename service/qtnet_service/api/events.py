@@ -1,0 +1,56 @@
+"""Server-sent events.
+
+A listener is only a place in the bus's bounded log. Nothing is queued for it, so one that stops
+reading holds up its own reply and nothing else.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Header
+from fastapi.responses import StreamingResponse
+
+from qtnet_service.api.context import TheEngine
+from qtnet_service.errors import UnavailableError
+from qtnet_service.events import Bus, event_order
+
+HEARTBEAT_SECONDS = 3
+_EXAMPLE = (
+    'id: 1709861460000-7\ndata: {"type": "signal", "account": "champion", '
+    '"time": "2024-03-08T09:31:00+08:00", "side": "long", "strategy": "if-2024"}\n\n'
+)
+
+router = APIRouter(tags=["Service"])
+
+
+@router.get(
+    "/v1/events",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/event-stream": {"example": _EXAMPLE}}}},
+)
+async def stream_events(
+    engine: TheEngine,
+    last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
+) -> StreamingResponse:
+    """Follow what is committed: events of the types `bar`, `signal`, `fill`, `account`, `alert`.
+
+    A quiet stream carries a comment every three seconds.
+    """
+    newest = await engine.bus.newest_id()
+    # An id from the future is from another bus, and waiting for it would hide real events.
+    first = min(last_event_id or newest, newest, key=event_order)
+    return StreamingResponse(
+        _follow(engine.bus, first),
+        media_type="text/event-stream",
+        headers={"X-Accel-Buffering": "no"},  # or nginx holds events back
+    )
+
+
+async def _follow(bus: Bus, after: str) -> AsyncIterator[str]:
+    yield f"id: {after}\nretry: 1000\n\n"
+    with suppress(UnavailableError):  # the stream ends, and its client comes back
+        while True:
+            events = await bus.read(after, HEARTBEAT_SECONDS)
+            after = events[-1][0] if events else after
+            yield "".join(f"id: {key}\ndata: {event}\n\n" for key, event in events) or ": alive\n\n"

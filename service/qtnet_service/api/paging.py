@@ -1,0 +1,38 @@
+"""Lists, a page at a time. A cursor is a row's key, so rows that arrive meanwhile shift nothing."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, Row
+
+from qtnet_service.store.history import Rows
+
+Item = TypeVar("Item")
+
+MAX_LIMIT = 10_000
+
+
+class Paging(BaseModel):
+    cursor: int | None = Field(
+        default=None, ge=0, le=2**62, description="The `next_cursor` of the page before."
+    )
+    limit: int = Field(default=100, ge=1, le=MAX_LIMIT)
+    order: Literal["asc", "desc"] = Field(default="asc", description="`asc` is oldest first.")
+
+
+ThePaging = Annotated[Paging, Query()]
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next_cursor: int | None = Field(description="Null on the last page.", examples=[None])
+
+
+def read_page(
+    connection: Connection, rows: Rows, paging: Paging, show: Callable[[Row[Any]], Item]
+) -> Page[Item]:
+    found = rows.past(connection, paging.cursor, paging.limit + 1, paging.order == "desc")
+    cursor = getattr(found[-2], rows.key) if len(found) > paging.limit else None
+    return Page(items=[show(row) for row in found[: paging.limit]], next_cursor=cursor)

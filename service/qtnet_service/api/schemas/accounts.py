@@ -1,0 +1,188 @@
+"""An account as it stands now, and the requests that open or change one."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from qtnet.account.book import margin_on
+from qtnet.account.risk import HALT_REASONS, STATUS_NAMES
+from qtnet.account.terms import Terms
+from qtnet.market.instrument import NAME_PATTERN, Frozen
+from qtnet.money import cents, money_text, price_text
+from qtnet_service.api.schemas.values import (
+    AccountName,
+    Lots,
+    Money,
+    Price,
+    Probability,
+    Side,
+    StrategyName,
+    SymbolName,
+    Time,
+    side_text,
+    time_text,
+)
+from qtnet_service.store.accounts import StoredAccount
+from qtnet_service.store.instruments import Stream
+
+Health = Literal["ok", "waiting", "warming-up", "stale", "feed-failed"]
+
+
+class StrategyChoice(Frozen):
+    """A baseline (`dual-thrust`, `long`, `short`), or the name of a stored model."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"strategy": "dual-thrust", "parameters": {"k1": "0.3"}}]}
+    )
+
+    strategy: str = Field(pattern=NAME_PATTERN)
+    parameters: dict[str, Any] = Field(
+        default_factory=dict, description="Dual Thrust's `n`, `k1` and `k2`."
+    )
+
+
+class NewAccount(Terms, StrategyChoice):
+    """A paper account. It warms up on the stored bars and trades from the next."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"name": "champion", "instrument": "IF", "strategy": "dual-thrust"}]
+        }
+    )
+
+    name: str = Field(pattern=NAME_PATTERN)
+    instrument: str = Field(pattern=NAME_PATTERN)
+
+    def terms(self) -> Terms:
+        return Terms(**self.model_dump(include=set(Terms.model_fields)))
+
+
+class Signal(BaseModel):
+    """What the strategy wanted at the newest close."""
+
+    time: Time | None
+    side: Side
+    probability: Probability
+    strategy: StrategyName
+    stale: bool = Field(description="A newer bar is overdue. A replay's signal is always stale.")
+
+    @classmethod
+    def of(cls, account: StoredAccount, stream: Stream, stale: bool) -> Self:
+        signal, time = account.state["signal"], _last_time(account, stream)
+        return cls(
+            time=time,
+            side=side_text(signal["side"]),
+            probability=None if np.isnan(signal["probability"]) else signal["probability"],
+            strategy=account.strategy,
+            stale=stale or time is None,
+        )
+
+
+class Position(BaseModel):
+    """What the account held at the newest close."""
+
+    time: Time | None
+    side: Side
+    lots: Lots
+    target_side: Side = Field(description="What it will hold from the next open.")
+    target_lots: Lots
+    entry_price: Price | None
+    last_price: Price | None
+    open_profit: Money = Field(description="Since the position was opened, before fees.")
+    margin: Money = Field(description="In use, at the entry or the latest settlement price.")
+    cash: Money
+    equity: Money
+
+    @classmethod
+    def of(cls, account: StoredAccount, stream: Stream) -> Self:
+        book, target = account.state["book"], account.state["orders"]["target"]
+        instrument, close = stream.instrument, account.state["tape"]["last"]["close"]
+        settled = np.sign(book["position"]) * (book["basis"] - book["entry_worth"])
+        return cls(
+            time=_last_time(account, stream),
+            side=side_text(book["position"]),
+            lots=instrument.lots(abs(book["position"])),
+            target_side=side_text(target),
+            target_lots=instrument.lots(abs(target)),
+            entry_price=price_text(book["entry_price"]) if book["position"] else None,
+            last_price=price_text(close) if close else None,
+            open_profit=money_text(book["equity"] - book["cash"] + settled),
+            margin=money_text(margin_on(account.terms.charges(instrument)[()], book["basis"])),
+            cash=money_text(book["cash"]),
+            equity=money_text(book["equity"]),
+        )
+
+
+class Account(BaseModel):
+    """An account at a glance. Its figures are always the paper account's."""
+
+    name: AccountName
+    instrument: SymbolName
+    currency: str = Field(examples=["CNY"])
+    source: str = Field(description="`push`, `replay`, `synthetic` or a feed.", examples=["sina"])
+    replayed: bool = Field(description="The bars are played from the past.")
+    made_up: bool = Field(description="No market ever traded these prices.")
+    strategy: StrategyName
+    parameters: dict[str, Any]
+    recipe: str | None = Field(description="How the model was trained.", examples=["qtnet"])
+    terms: Terms
+    status: Literal["trading", "paused", "flattened", "halted"]
+    halt_reason: str | None = Field(examples=["it passed its daily loss limit"])
+    health: Health
+    time: Time | None = Field(description="The end of the newest bar that it traded.")
+    side: Side = Field(description="Of the position held.")
+    lots: Lots
+    equity: Money
+    profit_today: Money = Field(description="On the trading day of the newest bar.")
+    profit: Money
+    recent_equity: list[Money] = Field(description="Enough for a small line, oldest first.")
+
+    @classmethod
+    def of(
+        cls,
+        account: StoredAccount,
+        stream: Stream,
+        stale: bool,
+        recipe: str | None,
+        recent_equity: list[int],
+    ) -> Self:
+        book, status = account.state["book"], account.state["orders"]["status"]
+        return cls(
+            name=account.name,
+            instrument=account.symbol,
+            currency=stream.instrument.currency,
+            source=stream.source,
+            replayed=stream.replayed,
+            made_up=stream.made_up,
+            strategy=account.strategy,
+            parameters=account.parameters,
+            recipe=recipe,
+            terms=account.terms,
+            status=STATUS_NAMES[status],
+            halt_reason=HALT_REASONS.get(status),
+            health=_health(account, stream, stale),
+            time=_last_time(account, stream),
+            side=side_text(book["position"]),
+            lots=stream.instrument.lots(abs(book["position"])),
+            equity=money_text(book["equity"]),
+            profit_today=money_text(book["equity"] - book["day_start_equity"]),
+            profit=money_text(book["equity"] - cents(account.terms.capital)),
+            recent_equity=list(map(money_text, recent_equity)),
+        )
+
+
+def _last_time(account: StoredAccount, stream: Stream) -> str | None:
+    traded = account.state["book"]["bars"]
+    return time_text(stream.instrument, stream.newest_time) if traded else None
+
+
+def _health(account: StoredAccount, stream: Stream, stale: bool) -> Health:
+    if stream.feed_state == "failed":
+        return "feed-failed"
+    if not account.state["book"]["bars"]:
+        return "waiting"
+    if stale and not stream.replayed:
+        return "stale"
+    ready = account.state["lines"]["buy"] or account.strategy in ("long", "short")
+    return "ok" if ready else "warming-up"

@@ -1,0 +1,101 @@
+"""Instruments and their bars."""
+
+from typing import Any, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from sqlalchemy import Row
+
+from qtnet.market.bars import PRICES
+from qtnet.market.hours import sessions_between
+from qtnet.market.instrument import Instrument, session_minutes
+from qtnet.money import price_text
+from qtnet_service.api.schemas.values import Price, SymbolName, Time, time_text
+from qtnet_service.health import is_stale, lag_seconds
+from qtnet_service.store.instruments import Stream
+
+_EXAMPLE = {"time": "2024-03-08T09:31:00+08:00", "contract": "IF2403", "volume": 912} | {
+    "open": "3530.0",
+    "high": "3534.2",
+    "low": "3528.8",
+    "close": "3533.6",
+}
+
+
+class PushedBar(BaseModel):
+    """Prices may be numbers or decimal strings."""
+
+    model_config = ConfigDict(allow_inf_nan=False, json_schema_extra={"examples": [_EXAMPLE]})
+
+    time: AwareDatetime = Field(description="The bar's end, with an offset.")
+    open: float
+    high: float
+    low: float
+    close: float
+    volume: float | None = None
+    contract: str | None = Field(default=None, max_length=64, pattern=r"^[^\x00-\x1f]*$")
+    funding: float | None = Field(default=None, description="The rate that longs pay at the close.")
+
+
+class Bar(BaseModel):
+    time: Time
+    open: Price
+    high: Price
+    low: Price
+    close: Price
+    volume: float = Field(examples=[912])
+    contract: str | None = Field(examples=["IF2403"])
+    funding: Price = Field(examples=["0.0001"])
+
+    @classmethod
+    def of(cls, instrument: Instrument, row: Row[Any]) -> Self:
+        return cls(
+            time=time_text(instrument, row.time),
+            volume=row.volume,
+            contract=row.contract,
+            **{name: price_text(getattr(row, name)) for name in (*PRICES, "funding")},
+        )
+
+
+class Market(BaseModel):
+    """An instrument that has bars or accounts, and how its feed is doing."""
+
+    symbol: SymbolName
+    name: str = Field(examples=["CSI 300 index future (CFFEX)"])
+    currency: str = Field(examples=["CNY"])
+    zone: str = Field(examples=["Asia/Shanghai"])
+    day_minutes: int = Field(description="Of trading.", examples=[240])
+    bar_minutes: int | None = Field(examples=[1])
+    source: str = Field(description="`push`, `replay`, `synthetic` or a feed.", examples=["sina"])
+    replayed: bool
+    made_up: bool
+    newest_bar: Time | None
+    lag_seconds: int | None = Field(
+        description="Trading time since the newest bar; null for a replay.", examples=[4]
+    )
+    stale: bool = Field(description="A bar is overdue. Never true of a replay.")
+    feed_state: str | None = Field(description="`ok`, `stale` or `failed`.", examples=["ok"])
+    feed_detail: str | None = Field(examples=[None])
+    open: bool = Field(description="By the clock and the calendar.")
+    next_open: Time | None = Field(description="Null while it is open.")
+
+    @classmethod
+    def of(cls, stream: Stream, now: int) -> Self:
+        instrument, newest = stream.instrument, stream.newest_time
+        sessions = sessions_between(instrument, now, now)
+        starts = sessions["start"][(sessions["end"] > now) & ~sessions["holiday"]]
+        is_open = bool(len(starts) and starts[0] <= now)
+        return cls(
+            **instrument.model_dump(include={"symbol", "name", "currency", "zone"}),
+            day_minutes=sum(end - start for start, end in session_minutes(instrument.hours)),
+            bar_minutes=stream.bar_minutes,
+            source=stream.source,
+            replayed=stream.replayed,
+            made_up=stream.made_up,
+            newest_bar=time_text(instrument, newest) if newest else None,
+            lag_seconds=None if stream.replayed else lag_seconds(stream, now),
+            stale=bool(newest) and not stream.replayed and is_stale(stream, now),
+            feed_state=stream.feed_state,
+            feed_detail=stream.feed_detail,
+            open=is_open,
+            next_open=time_text(instrument, starts[0]) if len(starts) and not is_open else None,
+        )

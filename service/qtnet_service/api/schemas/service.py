@@ -1,0 +1,65 @@
+"""What belongs to the whole service: its status, models and alerts."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, StrictBool
+from sqlalchemy import Row
+
+from qtnet.market.instrument import Frozen
+from qtnet.policy.checkpoint import Manifest
+from qtnet_service.api.gate import Access
+from qtnet_service.api.schemas.values import AccountName, SymbolName, Time
+
+
+def utc_text(moment: int) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat()
+
+
+class Probe(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Halt(Frozen):
+    """The switch that closes every position at its next open, and keeps every account flat."""
+
+    halted: StrictBool = Field(examples=[False])
+
+
+class Status(BaseModel):
+    time: Time = Field(description="By the service's clock.")
+    halted: bool
+    access: Access = Field(description="What the token of this request may do.")
+    symbols: list[SymbolName] = Field(description="On which an account can be opened.")
+
+
+class Model(BaseModel):
+    name: str = Field(examples=["if-2024"])
+    recipe: str = Field(examples=["qtnet"])
+    verdict: str | None = Field(
+        description="`edge`, `unproven` or `fragile`; null if it was not evaluated.",
+        examples=["unproven"],
+    )
+    added: Time
+    accounts: list[AccountName] = Field(description="That trade it now.")
+    manifest: Manifest
+
+
+class Alert(BaseModel):
+    id: int = Field(examples=[3])
+    time: Time
+    kind: str = Field(examples=["halt"])
+    message: str = Field(examples=["the halt switch stopped every account on IF"])
+    instrument: SymbolName | None
+    account: AccountName | None
+
+    @classmethod
+    def of(cls, row: Row[Any]) -> Self:
+        return cls(
+            id=row.id,
+            time=utc_text(row.created_at),
+            kind=row.kind,
+            message=row.message,
+            instrument=row.symbol,
+            account=row.account,
+        )

@@ -1,0 +1,104 @@
+"""The routes of the whole service: status, the halt switch, models, alerts and probes."""
+
+import logging
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from qtnet_service.api.context import TheAccess, TheEngine
+from qtnet_service.api.errors import documented
+from qtnet_service.api.paging import Page, ThePaging, read_page
+from qtnet_service.api.schemas.service import Alert, Halt, Model, Probe, Status, utc_text
+from qtnet_service.engine.controls import halt_everything
+from qtnet_service.errors import UnavailableError
+from qtnet_service.health import check_ready, prometheus_text
+from qtnet_service.store import history, models
+from qtnet_service.store.accounts import is_halted
+from qtnet_service.store.instruments import list_streams
+
+router = APIRouter(tags=["Service"])
+probes = APIRouter(tags=["Probes"])
+
+log = logging.getLogger(__name__)
+
+
+@router.get("/v1/status")
+def show_status(engine: TheEngine, access: TheAccess) -> Status:
+    """Tell whether everything is halted, and what this token may do."""
+    with engine.database.reading() as connection:
+        stored = (stream.instrument.symbol for stream in list_streams(connection))
+        return Status(
+            time=utc_text(int(engine.clock())),
+            halted=is_halted(connection),
+            access=access,
+            symbols=sorted({*stored, *engine.instruments}),
+        )
+
+
+@router.get("/v1/halt")
+def show_halt(engine: TheEngine) -> Halt:
+    """Tell whether the switch that halts everything is on."""
+    with engine.database.reading() as connection:
+        return Halt(halted=is_halted(connection))
+
+
+@router.put("/v1/halt", responses=documented(400, 409, 413))
+def set_halt(engine: TheEngine, switch: Halt) -> Halt:
+    """Halt every account, new ones too; or give each the status that the switch took from it."""
+    halt_everything(engine, switch.halted)
+    return switch
+
+
+@router.get("/v1/models")
+def list_models(engine: TheEngine) -> Page[Model]:
+    """List the stored models, with the accounts that trade each. They fit on one page."""
+    with engine.database.reading() as connection:
+        stored, users = models.list_models(connection), history.accounts_by_strategy(connection)
+    items = [
+        Model(
+            name=model.name,
+            recipe=model.manifest.recipe,
+            verdict=model.verdict,
+            added=utc_text(model.created_at),
+            accounts=users.get(model.name, []),
+            manifest=model.manifest,
+        )
+        for model in stored
+    ]
+    return Page(items=items, next_cursor=None)
+
+
+@router.get("/v1/alerts")
+def list_alerts(engine: TheEngine, paging: ThePaging) -> Page[Alert]:
+    """List what an operator must hear of: halts, gaps, and feeds that stall or fail."""
+    with engine.database.reading() as connection:
+        return read_page(connection, history.all_alerts(), paging, Alert.of)
+
+
+@router.get(
+    "/metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
+)
+def show_prometheus_figures(engine: TheEngine) -> Response:
+    """Give figures in Prometheus's text format. The read-only token is enough."""
+    return PlainTextResponse(prometheus_text(engine), media_type=CONTENT_TYPE_LATEST)
+
+
+@probes.get("/healthz")
+async def check_health() -> Probe:
+    """Answer while the process is alive."""
+    return Probe()
+
+
+@probes.get("/readyz", responses=documented(503))
+def check_readiness(engine: TheEngine) -> Probe:
+    """Answer with 200 only if a bar could be taken now."""
+    try:
+        check_ready(engine)
+    except UnavailableError as error:
+        # The cause names the database's host and user, and this route asks for no token.
+        log.warning("not ready: %s", error)
+        raise UnavailableError("the service is not ready; its log has the cause") from error
+    return Probe()

@@ -1,0 +1,101 @@
+"""The signal route, which programs poll hard enough to need its replies kept ready."""
+
+import asyncio
+import re
+import time
+from typing import NamedTuple
+
+from fastapi import APIRouter, Request, Response
+
+from qtnet.market.instrument import NAME_PATTERN
+from qtnet_service.api.context import reading_account
+from qtnet_service.api.errors import documented
+from qtnet_service.api.schemas.accounts import Signal
+from qtnet_service.engine.work import Engine, Work
+from qtnet_service.errors import NotFoundError, UnavailableError
+from qtnet_service.health import is_stale
+
+TRUSTED_SECONDS = 0.04
+_PATIENCE_SECONDS = 30
+
+router = APIRouter(prefix="/v1/accounts", tags=["Accounts"])
+
+
+class _Stamp(NamedTuple):
+    """All that a reply depends on: every transaction on an instrument raises its version."""
+
+    version: int
+    stale: bool
+
+
+class _Reply(NamedTuple):
+    symbol: str
+    stamp: _Stamp
+    body: bytes
+
+
+class SignalCache:
+    """Never behind this process's commits, and at most `TRUSTED_SECONDS` behind another's.
+
+    It listens to no event, so losing Redis cannot leave it behind.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._turn = engine, asyncio.Lock()
+        self._replies: dict[str, _Reply] = {}
+        self._seen: dict[str, tuple[float, _Stamp]] = {}  # by symbol, with when the read began
+        self._written: dict[str, int] = {}
+        engine.before_commit.append(self._note_version)
+
+    async def reply(self, name: str) -> bytes:
+        asked = time.monotonic()
+        if body := self._current(name, asked):
+            return body
+        try:
+            # Callers take turns, so one read serves a crowd and the pool stays free for bars.
+            async with asyncio.timeout(_PATIENCE_SECONDS), self._turn:
+                return self._current(name, asked) or await asyncio.to_thread(self._read, name)
+        except TimeoutError:
+            raise UnavailableError("the database is not answering") from None
+
+    def _note_version(self, work: Work) -> None:
+        self._written[work.stream.instrument.symbol] = work.stream.version
+
+    def _current(self, name: str, asked: float) -> bytes | None:
+        reply = self._replies.get(name)
+        if reply is None:
+            return None
+        read_at, stamp = self._seen[reply.symbol]
+        written_since = stamp.version < self._written.get(reply.symbol, 0)
+        trusted = read_at >= asked - (0 if written_since else TRUSTED_SECONDS)
+        return reply.body if trusted and reply.stamp == stamp else None
+
+    def _read(self, name: str) -> bytes:
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise NotFoundError(f"no account is named {name!r}")
+        began = time.monotonic()
+        with reading_account(self._engine, name) as (_, account, stream):
+            stamp = _Stamp(stream.version, is_stale(stream, int(self._engine.clock())))
+        body = Signal.of(account, stream, stamp.stale).model_dump_json().encode()
+        self._seen[account.symbol] = began, stamp
+        self._replies[name] = _Reply(account.symbol, stamp, body)
+        return body
+
+
+_NAME = {"name": "name", "in": "path", "required": True, "example": "champion"} | {
+    "schema": {"type": "string", "pattern": NAME_PATTERN}
+}
+
+
+# It takes the bare request, since resolving parameters would cost more than the rest of it.
+@router.get(
+    "/{name}/signal",
+    response_model=Signal,
+    responses=documented(404),
+    openapi_extra={"parameters": [_NAME]},
+)
+async def show_signal(request: Request) -> Response:
+    """Give the side that the strategy chose at the newest close."""
+    signals: SignalCache = request.app.state.signals
+    body = await signals.reply(request.path_params["name"])
+    return Response(body, media_type="application/json")

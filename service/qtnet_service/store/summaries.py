@@ -1,0 +1,147 @@
+"""Chart points for each quarter of an hour and each day. Bars and steps can rebuild them all."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Integer,
+    LargeBinary,
+    Row,
+    Table,
+    bindparam,
+    func,
+    select,
+)
+
+from qtnet.account.terms import Terms
+from qtnet.compiled import Array, layout
+from qtnet.money import cents
+from qtnet_service.charts.points import DAY, POINT, QUARTER_HOUR
+from qtnet_service.store.rows import insert_rows
+from qtnet_service.store.schema import accounts, metadata, steps
+
+summaries = Table(
+    "summaries",
+    metadata,
+    Column("account_id", Integer, primary_key=True),
+    Column("minutes", Integer, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("point", LargeBinary, nullable=False),  # the bytes of a charts.points.POINT record
+    Column("twin", LargeBinary),  # for a quarter of an hour: Long & Hold's state at its end
+)
+
+_STEP = layout(equity="i8", buy_line="i8", sell_line="i8", probability="f8")
+_IDS = bindparam("ids", expanding=True)
+_FIRST, _LAST = bindparam("first", type_=BigInteger), bindparam("last", type_=BigInteger)
+_STEPS = (
+    select(*(steps.c[name] for name in _STEP.names or ()))
+    .where(steps.c.account_id.in_(_IDS), steps.c.time.between(_FIRST, _LAST))
+    .order_by(steps.c.account_id, steps.c.time)
+)
+_OF_WIDTH = select(summaries.c.point).where(
+    summaries.c.account_id.in_(_IDS), summaries.c.minutes == bindparam("minutes")
+)
+_POINTS = _OF_WIDTH.where(summaries.c.time.between(_FIRST, _LAST)).order_by(
+    summaries.c.account_id, summaries.c.time
+)
+_NEWEST = _OF_WIDTH.order_by(summaries.c.time.desc()).limit(bindparam("count"))
+
+
+def _newest_of(column: str, minutes: int) -> Any:
+    mine = (summaries.c.account_id == accounts.c.id) & (summaries.c.minutes == minutes)
+    newest = select(summaries.c[column]).where(mine, summaries.c.time <= _LAST)
+    return newest.order_by(summaries.c.time.desc()).limit(1).scalar_subquery()
+
+
+_BOOKMARKS = select(
+    accounts.c.id,
+    accounts.c.terms,
+    accounts.c.start_time,
+    _newest_of("point", QUARTER_HOUR),
+    _newest_of("twin", QUARTER_HOUR),
+    func.coalesce(_newest_of("time", DAY), 0),
+).order_by(accounts.c.id)
+_SYMBOLS_BOOKMARKS = _BOOKMARKS.where(accounts.c.symbol == bindparam("symbol"))
+_ACCOUNTS_BOOKMARK = _BOOKMARKS.where(accounts.c.id == bindparam("id"))
+
+
+class Bookmark(NamedTuple):
+    """How far an account is summarised. At its start there is no `twin` yet, and `day` is 0."""
+
+    account_id: int
+    terms: str
+    start_time: int
+    time: int
+    day: int
+    peak: int
+    twin: bytes | None
+    days_until: int  # the end of the last day that has its own point
+
+
+def _bookmark(row: Row[Any]) -> Bookmark:
+    account_id, terms, start, point, twin, days_until = row
+    if point is None:
+        return Bookmark(account_id, terms, start, start - 1, 0, _capital(terms), None, 0)
+    time, day, peak = np.frombuffer(point, POINT)[["time", "day", "peak"]].item()
+    return Bookmark(account_id, terms, start, time, day, peak, twin, days_until)
+
+
+@lru_cache(maxsize=1024)
+def _capital(terms: str) -> int:
+    return cents(Terms.model_validate_json(terms).capital)
+
+
+def bookmarks_on(connection: Connection, symbol: str, until: int) -> list[Bookmark]:
+    rows = connection.execute(_SYMBOLS_BOOKMARKS, {"symbol": symbol, "last": until})
+    return list(map(_bookmark, rows))
+
+
+def bookmark_of(connection: Connection, account_id: int, until: int) -> Bookmark:
+    row = connection.execute(_ACCOUNTS_BOOKMARK, {"id": account_id, "last": until}).one()
+    return _bookmark(row)
+
+
+def load_steps(connection: Connection, ids: Sequence[int], first: int, last: int) -> Array:
+    """Read the steps from `first` to `last`, one account after another."""
+    rows = connection.execute(_STEPS, {"ids": ids, "first": first, "last": last}).all()
+    return np.array(list(map(tuple, rows)), _STEP)  # a null probability becomes NaN
+
+
+def load_points(
+    connection: Connection, ids: Sequence[int], minutes: int, first: int, last: int
+) -> Array:
+    """Read the points that end from `first` to `last`, one account after another."""
+    chosen = {"ids": ids, "minutes": minutes, "first": first, "last": last}
+    return _points(connection.scalars(_POINTS, chosen).all())
+
+
+def newest_points(connection: Connection, account_id: int, minutes: int, count: int) -> Array:
+    chosen = {"ids": [account_id], "minutes": minutes, "count": count}
+    return _points(connection.scalars(_NEWEST, chosen).all())[::-1]
+
+
+def add_points(
+    connection: Connection,
+    ids: Sequence[int],
+    minutes: int,
+    points: Array,
+    twins: Sequence[bytes] | None = None,
+) -> None:
+    """Store [accounts, periods] points. `twins` lists one period after another."""
+    flat = np.ascontiguousarray(points.T).ravel()
+    columns = {
+        "account_id": list(ids) * points.shape[1],
+        "minutes": [minutes] * len(flat),
+        "time": flat["time"].tolist(),
+        "point": flat.view(f"V{POINT.itemsize}").tolist(),
+    }
+    insert_rows(connection, summaries, columns | ({"twin": twins} if twins else {}))
+
+
+def _points(records: Iterable[bytes]) -> Array:
+    return np.frombuffer(b"".join(records), POINT)
