@@ -60,7 +60,6 @@ def create_app(engine: Engine, settings: Settings, lifespan: Any = None) -> Fast
     app.include_router(service.probes)
     app.include_router(pages.router)
     app.mount("/static", pages.DashboardFiles())
-    tokens = {"read": read_only_token(settings), "full": service_token(settings)}
-    app.add_middleware(Gate, tokens=tokens)
+    app.add_middleware(Gate, {"read": read_only_token(settings), "full": service_token(settings)})
     handle_errors(app)
     return app

@@ -61,7 +61,7 @@ def trading_days(account: StoredAccount) -> Rows:
     book, today = account.state["book"], account.state["tape"]["last"]["day"]
     capital = literal(cents(account.terms.capital), BigInteger)
     before = func.coalesce(func.lag(days.c.equity).over(order_by=days.c.day), capital)
-    parts = [
+    parts: list[Any] = [
         select(days.c.day, days.c.equity, before.label("before")).where(
             days.c.account_id == account.id
         )
@@ -107,7 +107,9 @@ def accounts_by_strategy(connection: Connection) -> dict[str, list[str]]:
 
 
 def first_step_time(connection: Connection, account: StoredAccount) -> int | None:
-    return connection.scalar(select(func.min(steps.c.time)).where(steps.c.account_id == account.id))
+    query = select(func.min(steps.c.time)).where(steps.c.account_id == account.id)
+    first: int | None = connection.scalar(query)
+    return first
 
 
 def steps_before(

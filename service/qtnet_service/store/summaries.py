@@ -11,7 +11,6 @@ from sqlalchemy import (
     Connection,
     Integer,
     LargeBinary,
-    Row,
     Table,
     bindparam,
     func,
@@ -36,7 +35,7 @@ summaries = Table(
 )
 
 _STEP = layout(equity="i8", buy_line="i8", sell_line="i8", probability="f8")
-_IDS = bindparam("ids", expanding=True)
+_IDS = bindparam("ids", type_=Integer, expanding=True)
 _FIRST, _LAST = bindparam("first", type_=BigInteger), bindparam("last", type_=BigInteger)
 _STEPS = (
     select(*(steps.c[name] for name in _STEP.names or ()))
@@ -83,7 +82,7 @@ class Bookmark(NamedTuple):
     days_until: int  # the end of the last day that has its own point
 
 
-def _bookmark(row: Row[Any]) -> Bookmark:
+def _bookmark(row: Sequence[Any]) -> Bookmark:
     account_id, terms, start, point, twin, days_until = row
     if point is None:
         return Bookmark(account_id, terms, start, start - 1, 0, _capital(terms), None, 0)

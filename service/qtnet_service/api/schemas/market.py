@@ -13,11 +13,14 @@ from qtnet_service.api.schemas.values import Price, SymbolName, Time, time_text
 from qtnet_service.health import is_stale, lag_seconds
 from qtnet_service.store.instruments import Stream
 
-_EXAMPLE = {"time": "2024-03-08T09:31:00+08:00", "contract": "IF2403", "volume": 912} | {
+_EXAMPLE: dict[str, Any] = {
+    "time": "2024-03-08T09:31:00+08:00",
     "open": "3530.0",
     "high": "3534.2",
     "low": "3528.8",
     "close": "3533.6",
+    "volume": 912,
+    "contract": "IF2403",
 }
 
 
