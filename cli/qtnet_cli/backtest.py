@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qtnet_cli import options, reading, sizing
+from qtnet_cli import options, reading, reporting, sizing
 from qtnet_cli.output import percent, print_figures, print_json, ratio
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def backtest(
     signals: Annotated[
         Path | None, typer.Option(metavar="OUT.csv", help="Write time,side for each bar.")
     ] = None,
+    report: reporting.Report = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Trade a file of bars with fees and slippage, exactly as the service would."""
@@ -60,11 +61,16 @@ def backtest(
         max_reversals_per_day=max_reversals_per_day,
         flat_overnight=flat_overnight,
     )
+    reporting.check_outputs(file, signals, report)
     chosen = load_strategy(strategy, options.key_values(settings)).on_bars_of(bar_minutes)
     bars = reading.read(file, instrument, contract, read)
     result = backtesting.backtest(bars, chosen, terms, start, until)
     if signals:
         write_frame(result.signals, signals)
+    if report:
+        from qtnet_trainer.report.pages import write_report
+
+        write_report(result, report, reporting.command_line())
     if as_json:
         print_json(result.summary)
     else:

@@ -1,11 +1,11 @@
-"""`qtnet evaluate`."""
+"""`qtnet evaluate`, and beside it `qtnet tables`."""
 
 from datetime import date
 from typing import Annotated
 
 import typer
 
-from qtnet_cli import learning, options, reading, sizing
+from qtnet_cli import learning, options, reading, reporting, sizing, tables
 from qtnet_cli.output import print_json
 
 app = typer.Typer()
@@ -43,6 +43,7 @@ def evaluate(
     device: learning.Device = "cpu",
     workers: learning.Workers = None,
     cluster: learning.Cluster = None,
+    report: reporting.Report = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Walk forward with several seeds, and say whether the result is an edge or could be luck."""
@@ -61,6 +62,7 @@ def evaluate(
         flat_overnight=flat_overnight,
     )
     chosen = load_recipe(config, recipe, **options.key_values(settings))
+    reporting.check_outputs(file, report)
     bars = reading.read(file, instrument, contract, read)
     with learning.running(workers, cluster) as runner:
         result = walk_forward.evaluate(
@@ -76,9 +78,17 @@ def evaluate(
             device=device,
             runner=runner,
         )
+    if report:
+        from qtnet_trainer.report.pages import write_report
+
+        counted = () if trials else ("--trials", str(result.judgement.trials))
+        write_report(result, report, reporting.command_line(*counted))
     if as_json:
         print_json(result.summary)
     else:
         from qtnet_trainer.report.text import evaluation_text
 
         print(evaluation_text(result))
+
+
+app.command()(tables.tables)

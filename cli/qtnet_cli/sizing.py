@@ -1,6 +1,5 @@
 """Options that set an account's terms, for the commands that trade a file of bars."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,7 +18,4 @@ DrawdownLimit = Annotated[
 MaxReversals = Annotated[int | None, typer.Option(help="Reverse at most this often in a day.")]
 FlatOvernight = Annotated[
     bool, typer.Option("--flat-overnight", help="Close at the open of each day's last bar.")
-]
-Report = Annotated[
-    Path | None, typer.Option(metavar="OUT.html", help="Write one page that opens offline.")
 ]

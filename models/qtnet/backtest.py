@@ -34,6 +34,7 @@ class Backtest:
     """One run. `bars` are the traded ones, with one of `marks` for each."""
 
     bars: Bars
+    history: Bars  # with the bars that warmed it up
     strategy: Strategy
     terms: Terms
     marks: Array
@@ -191,7 +192,7 @@ def backtest(
         wanted = f"from {start or 'the start'} until {until or 'the end'}"
         held = f": they run from {bars.day(0)} to {bars.day(-1)}" if len(bars) else ""
         raise BarError(f"no bars {wanted}{held}")
-    return _run(kept[:first], kept[first:], strategy, terms or Terms(), np.zeros(0))
+    return _run(kept, first, strategy, terms or Terms(), np.zeros(0))
 
 
 def backtest_sides(bars: Bars, sides: ArrayLike, terms: Terms | None = None) -> Backtest:
@@ -200,7 +201,7 @@ def backtest_sides(bars: Bars, sides: ArrayLike, terms: Terms | None = None) -> 
     if sides.ndim != 1 or not 0 < len(sides) <= len(bars) or sides.dtype.kind not in "iuf":
         raise SettingError(f"sides: give a list of 1 to {len(bars)} numbers, each 1, -1 or 0")
     first = len(bars) - len(sides)
-    return _run(bars[:first], bars[first:], Strategy("given", SCRIPTED), terms or Terms(), sides)
+    return _run(bars, first, Strategy("given", SCRIPTED), terms or Terms(), sides)
 
 
 def _first_unseen_day(bars: Bars, strategy: Strategy) -> date | None:
@@ -217,8 +218,9 @@ def _first_unseen_day(bars: Bars, strategy: Strategy) -> date | None:
     return manifest.trained_until + ONE_DAY
 
 
-def _run(warm_up: Bars, bars: Bars, strategy: Strategy, terms: Terms, nudges: Array) -> Backtest:
+def _run(history: Bars, first: int, strategy: Strategy, terms: Terms, nudges: Array) -> Backtest:
+    warm_up, bars = history[:first], history[first:]
     account = Accounts.open(bars.instrument, strategy, terms, int(bars.rows["time"][0]))
     account.advance(warm_up)
     marks, entries, _ = account.advance(bars, nudges=nudges)
-    return Backtest(bars, strategy, terms, marks, entries, account.states[0]["book"])
+    return Backtest(bars, history, strategy, terms, marks, entries, account.states[0]["book"])

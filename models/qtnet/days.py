@@ -1,12 +1,17 @@
 """Trading days as callers give them."""
 
 from datetime import date, datetime
+from typing import overload
 
 from qtnet.errors import SettingError
 
 Day = date | str
 
 
+@overload
+def as_day(day: Day) -> date: ...
+@overload
+def as_day(day: None) -> None: ...
 def as_day(day: Day | None) -> date | None:
     if isinstance(day, datetime):
         return day.date()

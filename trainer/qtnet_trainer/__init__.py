@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from qtnet.market.bars import Bars
     from qtnet.policy.checkpoint import Checkpoint
     from qtnet_trainer.evaluation.result import Evaluation as Evaluation
+    from qtnet_trainer.evaluation.tables import paper_tables as paper_tables
     from qtnet_trainer.evaluation.verdict import judge as judge
     from qtnet_trainer.evaluation.walk_forward import evaluate as evaluate
     from qtnet_trainer.jobs import Runner as Runner
     from qtnet_trainer.recipe import Recipe as Recipe
     from qtnet_trainer.recipe import make_recipe as make_recipe
+    from qtnet_trainer.report.pages import write_report as write_report
 
 _PLACES = {
     "Evaluation": "qtnet_trainer.evaluation.result:Evaluation",
@@ -22,6 +24,8 @@ _PLACES = {
     "evaluate": "qtnet_trainer.evaluation.walk_forward:evaluate",
     "judge": "qtnet_trainer.evaluation.verdict:judge",
     "make_recipe": "qtnet_trainer.recipe:make_recipe",
+    "paper_tables": "qtnet_trainer.evaluation.tables:paper_tables",
+    "write_report": "qtnet_trainer.report.pages:write_report",
 }
 __all__ = [*_PLACES, "train"]
 __getattr__ = lazy_exports(__name__, _PLACES)

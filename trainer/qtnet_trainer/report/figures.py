@@ -1,5 +1,7 @@
 """Figures in words, the same in a terminal and on a page."""
 
+from calendar import month_abbr
+from datetime import date
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -83,3 +85,23 @@ def costs(run: Backtest) -> dict[str, str]:
             else f"{even:.2e} of the value traded; it paid {spell(activity.fee_rate, '.2e')}"
         ),
     }
+
+
+def monthly_returns(run: Backtest) -> Table:
+    """Give a row for each year: its months, blank where there are no bars, and the whole year."""
+    capital, daily = float(run.terms.capital), run.daily
+
+    def gains(period: str) -> dict[date, str]:
+        ends = daily.group_by_dynamic("day", every=period).agg(pl.col("equity").last())
+        before = [capital, *ends["equity"][:-1]]
+        return {
+            day: spell(equity / start - 1 if start > 0 else None, ".1%")
+            for (day, equity), start in zip(ends.iter_rows(), before, strict=True)
+        }
+
+    months = gains("1mo")
+    rows = [
+        [str(year.year), *(months.get(year.replace(month=m), "") for m in range(1, 13)), gain]
+        for year, gain in gains("1y").items()
+    ]
+    return Table(["", *month_abbr[1:], "Year"], rows)

@@ -1,0 +1,138 @@
+"""One HTML file that opens offline, for a backtest, an evaluation or the paper's tables."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from qtnet.backtest import Backtest
+from qtnet.files import replacing
+from qtnet.policy.checkpoint import Checkpoint
+from qtnet_trainer.evaluation.baselines import fixed_baselines
+from qtnet_trainer.evaluation.result import Evaluation, compare
+from qtnet_trainer.evaluation.significance import sharpe_interval
+from qtnet_trainer.evaluation.tables import Tables
+from qtnet_trainer.jobs import bars_digest, code_digest
+from qtnet_trainer.report import charts, figures, paper
+
+
+def write_report(
+    result: Backtest | Evaluation | Tables, path: str | Path, command: str | None = None
+) -> None:
+    """Write the page. `command` is shown as the way to get the same result again."""
+    if isinstance(result, Tables):
+        template, parts = "tables.html", _tables_parts(result)
+    elif isinstance(result, Evaluation):
+        template, parts = "run.html", _evaluation_parts(result)
+    else:
+        template, parts = "run.html", _backtest_parts(result)
+    pages = Environment(
+        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
+    )
+    page = pages.get_template(template).render(parts, command=command, plotly=get_plotlyjs())
+    with replacing(Path(path)) as draft:
+        draft.write_text(page, "utf-8")
+
+
+def _evaluation_parts(result: Evaluation) -> dict[str, Any]:
+    by_fold = zip(result.plan, zip(*result.checkpoints, strict=True), strict=True)
+    median, name = f"Seed {result.seed}, the median", result.recipe.name
+    others = [run for seed, run in enumerate(result.seed_runs) if seed != result.seed]
+    made_with = {
+        "Recipe": _settings(result.recipe.model_dump()),
+        "Walk": f"{len(result.plan)} folds, seeds 0 to {len(result.seed_runs) - 1}",
+        "Digest of the bars": result.data_digest,
+    }
+    return _run_parts(name, result.run, result.baseline_runs, made_with) | {
+        "tone": result.verdict,
+        "headline": result.sentence,
+        "notes": result.notes,
+        "evidence": figures.evidence(result),
+        "comparison": figures.spell_frame(result.comparison),
+        "seeds": {
+            "chart": charts.equity_chart({median: [result.run], "The others": others}, median),
+            "table": figures.spell_frame(result.seeds),
+            "folds": figures.spell_frame(result.folds),
+        },
+        "training": charts.training_charts({f"For {f.start}": models for f, models in by_fold}),
+    }
+
+
+def _backtest_parts(run: Backtest) -> dict[str, Any]:
+    model, bars = run.strategy.checkpoint, run.bars
+    baselines = fixed_baselines(run.history, run.terms, bars.day(0))
+    interval = sharpe_interval(run.daily_returns, bars.instrument.days_per_year)
+    made_with = _model(model) if model else {"Lines": _settings(run.strategy.lines.model_dump())}
+    made_with["Digest of the bars"] = bars_digest(run.history)
+    return _run_parts(run.strategy.name, run, baselines, made_with) | {
+        "tone": "in-sample" if run.in_sample_days else "plain",
+        "headline": _backtest_headline(run, figures.spell_interval(interval)),
+        "notes": run.notes,
+        "evidence": {
+            "Days": f"{bars.day(0)} to {bars.day(-1)}, {run.metrics.days} days",
+            "Final equity": f"{float(run.metrics.final_equity):,.2f} {bars.instrument.currency}",
+            "Costs": run.terms.costs,
+            "Verdict": "none: one backtest cannot tell an edge from luck, but qtnet evaluate can",
+        },
+        "comparison": figures.spell_frame(compare({run.strategy.name: run} | baselines)),
+        "seeds": None,
+        "training": charts.training_charts({run.strategy.name: [model]} if model else {}),
+    }
+
+
+def _backtest_headline(run: Backtest, interval: str) -> str:
+    gain, sharpe = run.metrics.total_return, figures.spell(run.metrics.sharpe, ".2f")
+    return (
+        f"{'In-sample: ' * bool(run.in_sample_days)}{run.strategy.name} "
+        f"{'lost' if gain < 0 else 'made'} {abs(gain):.1%}. "
+        f"Its Sharpe ratio is {sharpe} (95% interval: {interval})."
+    )
+
+
+def _run_parts(
+    name: str, run: Backtest, baselines: Mapping[str, Backtest], made_with: dict[str, str]
+) -> dict[str, Any]:
+    curves = {name: [run]} | {title: [other] for title, other in baselines.items()}
+    return {
+        "title": f"{name} on {run.bars.instrument.symbol}",
+        "equity": charts.equity_chart(curves, name),
+        "drawdown": charts.drawdown_chart(run),
+        "months": figures.monthly_returns(run),
+        "costs": figures.costs(run),
+        "made_with": made_with | _common(run),
+    }
+
+
+def _tables_parts(tables: Tables) -> dict[str, Any]:
+    sections = []
+    for number, (title, table) in paper.spell_tables(tables).items():
+        rows = [row for row in tables.rows if row.table == number]
+        chart = charts.equity_chart({f"{row.method} on {row.data}": row.runs for row in rows})
+        sections.append({"title": title, "table": table, "chart": chart})
+    return {
+        "title": "The paper's three tables",
+        "notes": paper.remarks(tables),
+        "sections": sections,
+        "made_with": _common(tables.rows[0].runs[0]),
+    }
+
+
+def _model(model: Checkpoint) -> dict[str, str]:
+    manifest = model.manifest
+    days = f"{manifest.trained_from} to {manifest.trained_until}"
+    return {
+        "Model": f"{manifest.recipe}, seed {manifest.seed}, on {manifest.instrument} from {days}",
+        "Recipe": _settings(manifest.settings),
+        "Digest of the weights": manifest.sha256,
+    }
+
+
+def _common(run: Backtest) -> dict[str, str]:
+    terms = _settings(run.terms.model_dump(exclude_none=True))
+    return {"Terms": terms, "Digest of the code": code_digest()}
+
+
+def _settings(values: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items())
