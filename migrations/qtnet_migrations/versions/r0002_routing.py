@@ -2,6 +2,7 @@
 
 from alembic import op
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -46,10 +47,12 @@ def upgrade() -> None:
     op.create_table(
         "receivers",
         Column("name", Text, primary_key=True),
+        Column("accounts", JSON, nullable=False),
         Column("delivered_at", BigInteger),
         Column("failing_since", BigInteger),
         Column("trouble", Text),
         Column("quiet_until", Double, nullable=False),
+        Column("tended_at", BigInteger, nullable=False),
     )
     op.create_table(
         "broker_links",

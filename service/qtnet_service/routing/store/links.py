@@ -40,15 +40,19 @@ def tend_link(connection: Connection, account: str, environment: str, now: int) 
         insert_if_new(connection, links, account=account, environment=environment, **zeros, **times)
 
 
-def get_link(connection: Connection, account: str, environment: str | None = None) -> Link:
+def find_link(connection: Connection, account: str, environment: str | None = None) -> Link | None:
     """Find an account's link in one environment, or else the one that was tended last."""
     query = select(links).where(links.c.account == account)
     if environment:
         query = query.where(links.c.environment == environment)
     row = connection.execute(query.order_by(links.c.tended_at.desc(), links.c.id.desc())).first()
-    if row is None:
-        raise NotFoundError(f"no account named {account!r} has been routed to a broker")
-    return Link(*row)
+    return Link(*row) if row else None
+
+
+def get_link(connection: Connection, account: str, environment: str | None = None) -> Link:
+    if link := find_link(connection, account, environment):
+        return link
+    raise NotFoundError(f"no account named {account!r} has been routed to a broker")
 
 
 def list_links(connection: Connection) -> list[Link]:
@@ -59,6 +63,16 @@ def list_links(connection: Connection) -> list[Link]:
 
 def update_link(connection: Connection, link_id: int, **values: Any) -> None:
     connection.execute(links.update().where(links.c.id == link_id).values(values))
+
+
+def note_reading(
+    connection: Connection, read: Link, long: int, short: int, differs_since: int | None, now: int
+) -> bool:
+    """Record what the broker holds, unless an order has overlapped the reading."""
+    reading = {"found_long": long, "found_short": short, "differs_since": differs_since}
+    well = {"checked_at": now, "trouble": None, "failing_since": None}
+    unchanged = links.update().where(links.c.id == read.id, links.c.version == read.version)
+    return bool(connection.execute(unchanged, reading | well).rowcount)
 
 
 def move_position(connection: Connection, link_id: int, size: int) -> None:

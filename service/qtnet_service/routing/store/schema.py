@@ -4,6 +4,7 @@ Accounts are known by name here, because the settings may name one before it is 
 """
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -49,10 +50,12 @@ receivers = Table(
     "receivers",
     metadata,
     Column("name", Text, primary_key=True),
+    Column("accounts", JSON, nullable=False),
     Column("delivered_at", BigInteger),
     Column("failing_since", BigInteger),
     Column("trouble", Text),
     Column("quiet_until", Double, nullable=False),
+    Column("tended_at", BigInteger, nullable=False),
 )
 
 links = Table(  # an account at a broker; demo and real share nothing

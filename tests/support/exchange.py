@@ -1,0 +1,232 @@
+"""A stateful loopback stand-in for Binance USD-M, which the real ccxt client trades against.
+
+It keeps Binance's rules that matter to a client: signatures, the receive window, step sizes,
+hedge mode, and a client order id that is unique only among open orders.
+"""
+
+import hmac
+import json
+import threading
+from collections import defaultdict, deque
+from contextlib import suppress
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+KEY, SECRET = "MadeUpApiKey0123456789", "MadeUpSecretKey9876543210"
+TAKER_RATE, HALF_SPREAD = Decimal("0.0005"), Decimal(2)
+
+ORDER, LOOK_UP, CANCEL = (f"{method} /fapi/v1/order" for method in ("POST", "GET", "DELETE"))
+POSITIONS, TRADES = "GET /fapi/v3/positionRisk", "GET /fapi/v1/userTrades"
+TIME, MARK = "GET /fapi/v1/time", "GET /fapi/v1/premiumIndex"
+HANG, HANG_UP = "hang", "hang up"
+
+
+class Refusal(Exception):
+    def __init__(self, code, message, status=400):
+        self.reply = error(status, code, message)
+
+
+def error(status, code, message="", **headers):
+    return status, headers, json.dumps({"code": code, "msg": message})
+
+
+class Loopback:
+    """An HTTP server whose `answer` gives (status, headers, body), `HANG` or `HANG_UP`."""
+
+    def __init__(self):
+        self.released = threading.Event()
+        owner = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def handle_any(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+                reply = owner.answer(self.command, urlsplit(self.path), self.headers, body)
+                if reply == HANG:
+                    owner.released.wait(60)
+                elif reply != HANG_UP:
+                    with suppress(OSError):
+                        self.send_response(reply[0])
+                        for name, value in reply[1].items():
+                            self.send_header(name.replace("_", "-"), value)
+                        self.end_headers()
+                        self.wfile.write(reply[2].encode())
+
+            do_GET = do_POST = do_DELETE = handle_any
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.released.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class Exchange(Loopback):
+    """Each of `faults[route]` meets one request. It is a reply, or a function that is given
+    `act`, which carries the request out, and that returns a reply.
+    """
+
+    def __init__(self, clock):
+        super().__init__()
+        self.clock, self.price, self.hedged, self.fee_asset = clock, Decimal(90_000), False, "USDT"
+        self.step, self.largest, self.smallest_worth = Decimal("0.001"), Decimal(120), 100
+        self.sides = defaultdict(Decimal)  # signed sizes, by positionSide
+        self.orders, self.trades, self.requests = [], [], []
+        self.faults, self._entry = defaultdict(deque), {}
+        self._lock = threading.RLock()
+        self._routes = {
+            TIME: lambda _: {"serverTime": self._now_ms()},
+            MARK: lambda _: {"symbol": "BTCUSDT", "markPrice": str(self.price)},
+            "GET /fapi/v1/exchangeInfo": self._markets,
+            "GET /fapi/v1/leverageBracket": self._brackets,
+            "GET /fapi/v1/positionSide/dual": lambda _: {"dualSidePosition": self.hedged},
+            POSITIONS: self._positions,
+            ORDER: self._place,
+            LOOK_UP: self._find,
+            CANCEL: self._cancel,
+            TRADES: lambda keys: [t for t in self.trades if t["orderId"] == int(keys["orderId"])],
+        }
+
+    @property
+    def position(self):
+        return sum(self.sides.values(), Decimal(0))
+
+    @property
+    def traded(self):
+        return sum(Decimal(trade["qty"]) for trade in self.trades)
+
+    def answer(self, method, url, headers, body):
+        route, query = f"{method} {url.path}", body or url.query
+
+        def act(**how):
+            try:
+                with self._lock:
+                    keys = self._checked(route, query, headers)
+                    return 200, {}, json.dumps(self._routes[route](keys, **how))
+            except Refusal as refusal:
+                return refusal.reply
+
+        with self._lock:
+            self.requests.append(route)
+            fault = self.faults[route].popleft() if self.faults[route] else lambda act: act()
+        return fault(act) if callable(fault) else fault
+
+    def fill(self, order, size):
+        """Fill part of an order, in two trades if it is large enough."""
+        buying, side = order["side"] == "BUY", order["positionSide"]
+        half = size / 2 // self.step * self.step
+        for depth, part in enumerate(filter(None, (half, size - half)), 1):
+            price = self.price + depth * (HALF_SPREAD if buying else -HALF_SPREAD)
+            signed, held = part if buying else -part, self.sides[side]
+            entry, closing = self._entry.get(side, price), held * signed < 0
+            if not closing:
+                self._entry[side] = (entry * held + price * signed) / (held + signed)
+            self.sides[side] += signed
+            order["executedQty"] = str(Decimal(order["executedQty"]) + part)
+            self.trades.append(
+                {key: order[key] for key in ("symbol", "orderId", "side", "positionSide")}
+                | {"id": len(self.trades) + 1, "time": self._now_ms(), "qty": str(part)}
+                | {"price": str(price), "commissionAsset": self.fee_asset}
+                | {"commission": f"{price * part * TAKER_RATE:.8f}"}
+                | {"realizedPnl": f"{(entry - price) * signed if closing else 0:.8f}"}
+            )
+
+    def _now_ms(self):
+        return int(self.clock() * 1000)
+
+    def _checked(self, route, query, headers):
+        if route not in self._routes:
+            raise Refusal(-5000, f"Path {route} is invalid", 404)
+        keys = dict(parse_qsl(query))
+        if route in (TIME, MARK) or route.endswith("exchangeInfo"):
+            return keys
+        if headers["X-MBX-APIKEY"] != KEY:
+            raise Refusal(-2015, f"Invalid API-key {headers['X-MBX-APIKEY']}", 401)
+        signed, _, signature = query.rpartition("&signature=")
+        if signature != hmac.new(SECRET.encode(), signed.encode(), "sha256").hexdigest():
+            raise Refusal(-1022, "Signature for this request is not valid.")
+        if not -1000 < self._now_ms() - int(keys["timestamp"]) <= int(keys["recvWindow"]):
+            raise Refusal(-1021, "Timestamp for this request is outside of the recvWindow.")
+        return keys
+
+    def _place(self, keys, share=1, rest="EXPIRED"):
+        """Fill a `share` of the order at once. If any is left, its status is `rest`."""
+        size, side = Decimal(keys["quantity"]), keys.get("positionSide", "BOTH")
+        signed, held = size if keys["side"] == "BUY" else -size, self.sides[side]
+        reduces = "reduceOnly" in keys or side == ("SHORT" if signed > 0 else "LONG")
+        still_open = [o["clientOrderId"] for o in self.orders if self._is_open(o)]
+        for broken, code, message in (
+            (keys["type"] != "MARKET", -1116, "Invalid orderType."),
+            (keys["newClientOrderId"] in still_open, -4116, "ClientOrderId is duplicated."),
+            (len(keys["newClientOrderId"]) > 36, -4015, "Client order id is not valid."),
+            (self.hedged == (side == "BOTH"), -4061, "Order's position side does not match."),
+            (self.hedged and "reduceOnly" in keys, -1106, "Parameter 'reduceonly' not required."),
+            (size % self.step, -1111, "Precision is over the maximum defined for this asset."),
+            (size > self.largest, -4005, "Quantity greater than max quantity."),
+            (reduces and abs(held + signed) != abs(held) - size, -2022, "ReduceOnly rejected."),
+            (not reduces and size * self.price < self.smallest_worth, -4164, "Notional too small."),
+        ):
+            if broken:
+                raise Refusal(code, message)
+        order = {"orderId": len(self.orders) + 1, "clientOrderId": keys["newClientOrderId"]}
+        order |= {key: keys[key] for key in ("symbol", "side", "type")}
+        order |= {"origQty": str(size), "executedQty": "0", "price": "0", "positionSide": side}
+        self.orders.append(order)
+        self.fill(order, size * Decimal(share) // self.step * self.step)
+        order["status"] = "FILLED" if share == 1 else rest
+        return order | {"updateTime": self._now_ms()}
+
+    def _is_open(self, order):
+        return order["status"] in ("NEW", "PARTIALLY_FILLED")
+
+    def _find(self, keys):
+        for order in reversed(self.orders):
+            named = keys.get("origClientOrderId") == order["clientOrderId"]
+            if named or keys.get("orderId") == str(order["orderId"]):
+                return order
+        raise Refusal(-2013, "Order does not exist.")
+
+    def _cancel(self, keys):
+        if not self._is_open(order := self._find(keys)):
+            raise Refusal(-2011, "Unknown order sent.")
+        order["status"] = "CANCELED"
+        return order
+
+    def _positions(self, _):
+        """Flat sides are left out, as Binance leaves them."""
+        zeros = ("unRealizedProfit", "liquidationPrice", "isolatedMargin", "isolatedWallet")
+        return [
+            {"symbol": "BTCUSDT", "positionSide": side, "positionAmt": str(size)}
+            | dict.fromkeys(("entryPrice", "markPrice"), str(self.price))
+            | {"notional": str(size * self.price), "marginAsset": "USDT", "updateTime": 0}
+            | dict.fromkeys((*zeros, "initialMargin", "maintMargin"), "0")
+            for side, size in self.sides.items()
+            if size
+        ]
+
+    def _brackets(self, _):
+        bracket = {"bracket": 1, "initialLeverage": 125, "maintMarginRatio": 0.004, "cum": 0}
+        bounds = {"notionalFloor": 0, "notionalCap": 10**9}
+        return [{"symbol": "BTCUSDT", "brackets": [bracket | bounds]}]
+
+    def _markets(self, _):
+        sizes = {"stepSize": str(self.step), "minQty": str(self.step)}
+        filters = [
+            {"filterType": "PRICE_FILTER", "tickSize": "0.1", "minPrice": "1", "maxPrice": "9e6"},
+            {"filterType": "LOT_SIZE", "maxQty": "1000", **sizes},
+            {"filterType": "MARKET_LOT_SIZE", "maxQty": str(self.largest), **sizes},
+            {"filterType": "MIN_NOTIONAL", "notional": str(self.smallest_worth)},
+        ]
+        market = {"symbol": "BTCUSDT", "pair": "BTCUSDT", "contractType": "PERPETUAL"}
+        market |= {"deliveryDate": 4133404800000, "status": "TRADING", "baseAsset": "BTC"}
+        market |= {"quoteAsset": "USDT", "marginAsset": "USDT", "orderTypes": ["LIMIT", "MARKET"]}
+        return {"symbols": [market | {"filters": filters}]}

@@ -1,0 +1,147 @@
+"""A service with live routes, run by hand on a clock that the test moves."""
+
+import json
+from collections import deque
+from decimal import Decimal
+
+from sqlalchemy import select
+from standardwebhooks.webhooks import Webhook
+
+from qtnet.account.terms import Terms
+from qtnet.market.hours import local_time
+from qtnet.market.instrument import load_instrument
+from qtnet_service.engine.accounts import open_account, switch_strategy
+from qtnet_service.engine.trading import feed_bars
+from qtnet_service.routing.settings import LiveSettings
+from qtnet_service.routing.wiring import make_routes
+from qtnet_service.server import open_engine
+from qtnet_service.store import schema
+from qtnet_service.store.accounts import get_account
+from qtnet_service.store.instruments import update_stream
+from support.exchange import KEY, SECRET, Loopback
+from support.market import bars_at, moment
+
+BTC = load_instrument("BTCUSDT")
+START = moment("2024-03-08 12:00:00", BTC)
+WEBHOOK_SECRET = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
+SECRETS = {
+    "QTNET_BINANCE_KEY": KEY,
+    "QTNET_BINANCE_SECRET": SECRET,
+    "QTNET_WEBHOOK_SECRET": WEBHOOK_SECRET,
+}
+
+
+class Clock:
+    def __init__(self, now=START):
+        self.now = now
+
+    def __call__(self):
+        return self.now
+
+
+class Receiver(Loopback):
+    """Verifies each message with the `standardwebhooks` library.
+
+    It answers with the next of `replies`, or else with `usually`. Only a 2xx counts as `taken`.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.replies, self.usually = deque(), (204, {}, "")
+        self.attempts, self.taken = [], []
+
+    def answer(self, method, url, headers, body):
+        message = Webhook(WEBHOOK_SECRET).verify(body, dict(headers))
+        self.attempts.append(headers["webhook-id"])
+        reply = self.replies.popleft() if self.replies else self.usually
+        if reply[0] == 204:
+            self.taken.append(message)
+        return reply
+
+    def data(self, kind):
+        return [message["data"] for message in self.taken if message["type"] == kind]
+
+    @property
+    def lots(self):
+        return [target["lots"] for target in self.data("target")]
+
+
+def broker(exchange, account="live", **more):
+    return {"account": account, "stand_in": exchange.url} | more
+
+
+def webhook(receiver, name="gateway", **more):
+    return {"name": name, "url": f"{receiver.url}/hook", "accounts": ["live"]} | more
+
+
+class Worker:
+    """What one `qtnet serve` holds, with no threads."""
+
+    def __init__(self, settings, clock, **live):
+        self.settings = settings.model_copy(update={"live": LiveSettings.checked(**live)})
+        self.clock, self.engine = clock, open_engine(self.settings)
+        self.engine.clock = clock
+        self.routes = make_routes(self.engine, self.settings.live)
+        for route in self.routes:
+            route.beat()
+
+    def close(self):
+        for route in self.routes:
+            route.close()
+        self.engine.database.close()
+
+    def open(self, strategy="long", instrument=BTC, name="live", source=None, **terms):
+        self.instrument = instrument
+        open_account(self.engine, name, instrument.symbol, strategy, {}, Terms(**terms))
+        if source:
+            with self.engine.working_on(instrument.symbol) as work:
+                update_stream(work.connection, instrument.symbol, source=source)
+        return self
+
+    def switch(self, strategy):
+        switch_strategy(self.engine, "live", strategy, {})
+
+    def feed(self, *ends, price=90_000, **more):
+        """Store flat bars that end at these times, without moving the clock."""
+        times = (f"{local_time(self.instrument, end):%F %T}" for end in ends)
+        rows = [(time, price) for time in times]
+        feed_bars(
+            self.engine, bars_at(*rows, instrument=self.instrument, **{"contract": None} | more)
+        )
+
+    def bar(self, end=None, **more):
+        """Go to a second after the next minute's end, or after `end`, and store that bar."""
+        end = moment(end, self.instrument) if end else self.clock.now // 60 * 60 + 60
+        self.clock.now = end + 1
+        self.feed(end, **more)
+        return self
+
+    def run(self, seconds=0):
+        """Do all that is due now, and then at each of the next seconds."""
+        for second in range(seconds + 1):
+            self.clock.now += second > 0
+            for route in self.routes:
+                assert any(not route.tend() for _ in range(500)), f"{route.name} never rests"
+        return self
+
+    def rows(self, table):
+        with self.engine.database.reading() as connection:
+            return connection.execute(select(table).order_by(*table.primary_key)).all()
+
+    def alerts(self, words=""):
+        return [alert.message for alert in self.rows(schema.alerts) if words in alert.message]
+
+    @property
+    def paper(self):
+        with self.engine.database.reading() as connection:
+            return get_account(connection, "live").state
+
+
+def as_variable(**live):
+    return json.dumps(live)
+
+
+def sizes(exchange):
+    """List what was filled of each order, negative for a sale."""
+    signs = {"BUY": 1, "SELL": -1}
+    return [float(signs[o["side"]] * Decimal(o["executedQty"])) for o in exchange.orders]
