@@ -37,7 +37,7 @@ def receiver():
 
 @pytest.fixture
 def start(request, clock):
-    """Start workers on one database: SQLite, or each kind in turn if the test asks for `settings`."""
+    """Start workers on one database: SQLite, or each kind if the test asks for `settings`."""
     both = "settings" in request.fixturenames
     settings, workers = request.getfixturevalue("settings") if both else Settings(), []
 
