@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qtnet.account.book import ENTRY, MAX_ENTRIES_PER_BAR, Journal
+from qtnet.account.book import CHARGES, ENTRY, MAX_ENTRIES_PER_BAR, Journal
 from qtnet.account.terms import Terms
 from qtnet.compiled import Array
 from qtnet.market.bars import Bars
@@ -31,6 +31,10 @@ def make_rules(instrument: Instrument, strategy: Strategy, terms: Terms, start_t
     rules = np.zeros(1, RULES)
     rules["charges"], rules["limits"] = terms.charges(instrument), terms.limits(instrument)
     rules["policy"], rules["start_time"] = strategy.policy(), start_time
+    charges = {name: float(rules["charges"][name][0]) for name in CHARGES.names or ()}
+    per_fee = charges["worth_divisor"] / charges["worth"] / charges["fee_divisor"]
+    rules["policy"]["cost_rate"] = per_fee * (charges["fee"] + charges["close_today_fee"]) / 2
+    rules["policy"]["cost_points"] = per_fee * charges["fixed_fee"] + charges["slippage"]
     return rules
 
 

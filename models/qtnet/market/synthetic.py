@@ -1,7 +1,9 @@
 """A made-up market with a planted edge, and the filter that knows how it was made."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from typing import Literal
 
 import numpy as np
 
@@ -15,13 +17,19 @@ from qtnet.market.instrument import Instrument
 CONTRACT = "MADE-UP"
 FIRST_DAY = date(2016, 1, 11)
 MAX_DAYS = 10_000
+_HOUR = 60
 
 
 @dataclass(frozen=True)
 class PlantedMarket:
-    """Log returns are noise plus a drift of `edge` volatilities whose sign flips at random."""
+    """Log returns are noise plus a drift of up to `edge` volatilities.
+
+    In a trend the drift's sign is hidden, and flips at random. In a reversal the drift leans
+    against the past hour's move.
+    """
 
     edge: float = 0.08
+    pattern: Literal["trend", "reversal"] = "trend"
     flip_probability: float = 1 / 120
     volatility: float = 0.0006
     first_price: float = 4000.0
@@ -32,19 +40,39 @@ class PlantedMarket:
         """Make minute bars in the instrument's hours. More days continue the same prices."""
         ends = minute_ends(instrument, first_day, days)
         flips, noise, wicks = np.random.default_rng(seed).spawn(3)
-        signs = 1 - 2 * (np.cumsum(flips.random(len(ends)) < self.flip_probability) % 2)
-        returns = self.volatility * (self.edge * signs + noise.standard_normal(len(ends)))
-        path = self.first_price * np.exp(np.concatenate([[0], np.cumsum(returns)]))
+        shocks = noise.standard_normal(len(ends))
+        if self.pattern == "trend":
+            signs = 1 - 2 * (np.cumsum(flips.random(len(ends)) < self.flip_probability) % 2)
+            moves = np.cumsum(self.volatility * (self.edge * signs + shocks))
+        else:
+            moves = self.volatility * self._reverting(shocks)
+        path = self.first_price * np.exp(np.concatenate([[0], moves]))
         return bars_along(instrument, ends, path, self.volatility, wicks)
 
     def expected_drift(self, bars: Bars) -> Array:
         """Run the Bayes filter: the next bar's expected drift, from -1 to 1 times `edge`."""
         surprises = np.log(bars.rows["close"] / bars.rows["open"]) / self.volatility
+        if self.pattern == "reversal":
+            hours = np.convolve(surprises, np.ones(_HOUR))[: len(surprises)]
+            return np.asarray((-hours / math.sqrt(_HOUR)).clip(-1, 1))
         belief, beliefs = 0.0, []
         for evidence in np.tanh(self.edge * surprises).tolist():
             belief = (belief + evidence) / (1 + belief * evidence) * (1 - 2 * self.flip_probability)
             beliefs.append(belief)
         return np.array(beliefs)
+
+    def ceiling(self, bars: Bars, band: float) -> Array:
+        """Give the Bayes filter's sides, which change only once its belief is past `band`."""
+        drift = self.expected_drift(bars)
+        last_sure = np.maximum.accumulate(np.where(np.abs(drift) > band, np.arange(len(drift)), 0))
+        return np.asarray(np.sign(drift[last_sure]))
+
+    def _reverting(self, shocks: Array) -> Array:
+        levels, scale = [0.0] * (_HOUR + 1), math.sqrt(_HOUR)
+        for shock in shocks.tolist():
+            lean = min(max((levels[-_HOUR - 1] - levels[-1]) / scale, -1), 1)
+            levels.append(levels[-1] + self.edge * lean + shock)
+        return np.array(levels[_HOUR + 1 :])
 
 
 def minute_ends(instrument: Instrument, first_day: date, days: int) -> Array:

@@ -1,6 +1,7 @@
 """When a strategy decides, and what it decides."""
 
 import math
+from typing import Any
 
 from qtnet.compiled import Array, Record, compiled, layout
 from qtnet.policy.dual_thrust import dual_thrust_side
@@ -13,7 +14,9 @@ SIDE_NAMES = ("flat", "long", "short")
 POLICY = layout(
     k1="i8",  # scaled rates
     k2="i8",
-    band="f8",
+    band="f8",  # the weight of costs against reversing; 0 for none
+    cost_rate="f8",  # half a same-day reversal costs price x cost_rate + cost_points
+    cost_points="f8",
     lookback_days="i4",
     bar_minutes="i4",  # 0 to decide on every bar
     kind="i1",
@@ -45,6 +48,12 @@ def is_ready(policy: Record, tape: Record) -> bool:
 
 
 @compiled
+def fill_cost(policy: Record, price: Any, volatility: Any) -> Any:
+    """Give the mean cost of the two fills of a reversal, in volatilities."""
+    return (price * policy["cost_rate"] + policy["cost_points"]) / volatility
+
+
+@compiled
 def decide(
     policy: Record, state: Record, network: Network, memory: Array, scratch: Array, nudge: float
 ) -> None:
@@ -52,6 +61,8 @@ def decide(
     signal = state.signal
     if policy.kind == NETWORK:
         logit = forward(network, memory, scratch) + nudge
+        cost = fill_cost(policy, state.tape.last.close, state.senses.volatility)
+        logit += policy.band * signal.side * math.sqrt(cost)
         signal.side = 1 if logit >= 0 else -1
         signal.probability = 1 / (1 + math.exp(-logit))
     elif policy.kind == DUAL_THRUST:
