@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from qtnet.market.bars import Bars
     from qtnet.policy.checkpoint import Checkpoint
 
-_QUICK_UPDATES = 300
+_QUICK = {"updates": 300, "members": 2}
 
 app = typer.Typer()
 
@@ -67,4 +67,4 @@ def _train_quickly(bars: "Bars") -> "Checkpoint":
     from qtnet_trainer.training import train
 
     with progress_bar("Training a quick model") as progress:
-        return train(bars, make_recipe(updates=_QUICK_UPDATES), progress=progress)
+        return train(bars, make_recipe(**_QUICK), progress=progress)

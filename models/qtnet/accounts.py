@@ -38,6 +38,12 @@ def make_rules(instrument: Instrument, strategy: Strategy, terms: Terms, start_t
     return rules
 
 
+def cents_per_unit(rules: Array) -> float:
+    """Give what the first account's position gains when its scaled price rises by one."""
+    charges = rules["charges"][0]
+    return float(rules["limits"]["quantity"][0] * (charges["worth"] / charges["worth_divisor"]))
+
+
 @dataclass(frozen=True, eq=False)
 class Accounts:
     """Accounts that share one network, or need none. Stepping changes the arrays in place."""

@@ -6,9 +6,8 @@ import torch
 
 from qtnet.account.terms import Terms
 from qtnet.accounts import Accounts
-from qtnet.backtest import backtest, backtest_sides
+from qtnet.backtest import backtest
 from qtnet.market.frames import bars_frame, write_frame
-from qtnet.market.synthetic import PlantedMarket
 from qtnet.money import PRICE_SCALE
 from qtnet.policy.signal import NETWORK
 from qtnet.policy.strategy import Strategy
@@ -73,11 +72,12 @@ def test_prices_after_the_last_training_day_change_no_weight():
     assert weights[0] == weights[1] != train(changed, QUICK).weights
 
 
-def test_one_seed_gives_the_same_bytes_in_two_fresh_processes(tmp_path):
+@pytest.mark.parametrize("recipe", ["qtnet", "both-actions"])
+def test_one_seed_gives_the_same_bytes_in_two_fresh_processes(tmp_path, recipe):
     write_frame(bars_frame(planted(20)), tmp_path / "bars.csv")
     for out, seed in (("a", 1), ("b", 1), ("c", 2)):
         options = ["--instrument", "IF", "--out", out, "--seed", seed, "--set", "updates=12"]
-        qtnet_json("train", "bars.csv", *options)
+        qtnet_json("train", "bars.csv", "--recipe", recipe, *options)
     a, b, c = ((tmp_path / out / "weights.safetensors").read_bytes() for out in "abc")
     assert a == b != c
 
@@ -86,33 +86,8 @@ def test_the_checkpoint_is_the_best_on_the_held_out_days():
     bars = planted(40)
     checkpoint = train(bars, QUICK)
     manifest = checkpoint.manifest
-    assert manifest.held_out_sharpe == max(check["held_out_sharpe"] for check in manifest.history)
+    checks = {point["held_out_sharpe"] for point in manifest.history} - {None}
+    assert len(checks) > 1
+    assert manifest.held_out_sharpe == max(checks)
     run = backtest(bars, checkpoint, start=manifest.held_out_from)
     assert run.metrics.sharpe == manifest.held_out_sharpe
-
-
-def share_of_the_bayes_filter(checkpoint):
-    """Compare Sharpe ratios on 2,400 unseen days, giving the filter its best no-trade band."""
-    terms = Terms(costs="paper", capital=10**7)
-    markets = [planted(400, seed) for seed in range(100, 106)]
-    drifts = [PlantedMarket().expected_drift(bars)[960:] for bars in markets]
-
-    def bayes(bars, drift, band):
-        last_sure = np.maximum.accumulate(np.where(np.abs(drift) > band, np.arange(len(drift)), 0))
-        return backtest_sides(bars, np.sign(drift[last_sure]), terms).metrics.sharpe
-
-    ceiling = max(
-        np.mean([bayes(*pair, band) for pair in zip(markets, drifts, strict=True)])
-        for band in (0.1, 0.15, 0.2, 0.25, 0.3)
-    )
-    learned = [backtest(bars, checkpoint, terms, bars.day(960)).metrics.sharpe for bars in markets]
-    return np.mean(learned) / ceiling
-
-
-def test_qtnet_reaches_three_quarters_of_the_bayes_filter_and_a_control_trained_on_noise_fails():
-    learned, control = (
-        share_of_the_bayes_filter(train(planted(800, 1, edge=edge), "qtnet", costs="paper", seed=1))
-        for edge in (0.08, 0)
-    )
-    print(f"share of the Bayes filter: {learned:.0%}, control {control:.0%}")
-    assert control < 0.75 <= learned

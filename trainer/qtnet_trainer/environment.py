@@ -6,7 +6,7 @@ import numpy as np
 
 from qtnet.account.risk import HALTED
 from qtnet.account.terms import Terms
-from qtnet.accounts import Accounts
+from qtnet.accounts import Accounts, cents_per_unit
 from qtnet.compiled import Array
 from qtnet.market.bars import LATEST, Bars
 from qtnet.policy.network import NO_NETWORK, Network, blank_memory
@@ -98,9 +98,7 @@ class Environment:
         marks, _, observations = accounts.advance(self.bars, self.spans[days], nudges, True)
         rows = self._mark_rows(days)
         at_signal = marks[rows[:, :-1]]
-        charges, quantity = rules["charges"][0], rules["limits"]["quantity"][0]
-        cents_per_unit = quantity * (charges["worth"] / charges["worth_divisor"])
-        profits = np.diff(marks["equity"][rows]) / (cents_per_unit * at_signal["volatility"])
+        profits = np.diff(marks["equity"][rows]) / (cents_per_unit(rules) * at_signal["volatility"])
         mask = self._mask[days] * (at_signal["status"] < HALTED)
         return Episodes(
             observations[rows[:, :-1]],

@@ -32,6 +32,17 @@ class Recurrent(nn.Module):
         outputs: Tensor = self.head(torch.cat([observations, history], dim=-1))
         return outputs
 
+    @torch.no_grad()
+    def follow(self, other: "Recurrent", share: float) -> None:
+        """Move each weight that share of the way to the other network's."""
+        for slow, fast in zip(self.parameters(), other.parameters(), strict=True):
+            slow.lerp_(fast, share)
+
+    @torch.no_grad()
+    def ignore_features_from(self, first: int) -> None:
+        next(self.core.parameters())[:, first:] = 0
+        self.head.weight[:, first:FEATURE_COUNT] = 0
+
 
 @torch.no_grad()
 def export(actors: Sequence[Recurrent]) -> Network:

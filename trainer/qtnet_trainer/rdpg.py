@@ -7,12 +7,11 @@ import numpy as np
 
 from qtnet.backtest import backtest
 from qtnet.compiled import Array
-from qtnet.policy.network import Network
 from qtnet.policy.signal import DUAL_THRUST
 from qtnet.policy.strategy import DualThrust, Strategy
 from qtnet_trainer.environment import Environment
 from qtnet_trainer.learner import Learner
-from qtnet_trainer.networks import export
+from qtnet_trainer.networks import Recurrent, export
 from qtnet_trainer.recipe import Recipe
 from qtnet_trainer.replay import ReplayBuffer
 
@@ -21,7 +20,7 @@ _UPDATES_PER_ROLLOUT = 4
 
 def run_rdpg(
     environment: Environment, recipe: Recipe, random: np.random.Generator, device: str
-) -> Iterator[tuple[Network, dict[str, float]]]:
+) -> Iterator[tuple[Recurrent, dict[str, float]]]:
     """Yield the actor and the losses after each update."""
     learner = Learner(recipe, device)
     batch_days = max(recipe.batch_bars // environment.width, 1)
@@ -30,18 +29,16 @@ def run_rdpg(
     if recipe.demonstrations:
         _demonstrate(environment, recipe, buffer)
         pretraining = round(recipe.pretraining_share * recipe.updates)
-    actor = export([learner.actor])
     for update in range(recipe.updates):
         if update >= pretraining and (update - pretraining) % _UPDATES_PER_ROLLOUT == 0:
             days = random.integers(len(environment), size=batch_days)
             held = random.choice([-1, 1], batch_days)
             noise = exploration_noise((batch_days, environment.width), recipe, random)
-            buffer.add(environment.explore(days, held, actor, noise))
+            buffer.add(environment.explore(days, held, export([learner.target_actor]), noise))
         sample = buffer.sample(batch_days, update / recipe.updates, random)
         surprises, losses = learner.update(sample, update / recipe.updates)
         buffer.reprioritise(sample.slots, surprises)
-        actor = export([learner.target_actor])
-        yield actor, losses
+        yield learner.target_actor, losses
 
 
 def exploration_noise(shape: tuple[int, int], recipe: Recipe, random: np.random.Generator) -> Array:

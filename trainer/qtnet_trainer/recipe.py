@@ -1,36 +1,26 @@
-"""The learner's switches and settings. The paper's variants are recipes, not subclasses."""
+"""The learner's switches and settings. Its variants are recipes, not subclasses."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from qtnet.errors import SettingError, describe
 from qtnet.market.instrument import Frozen
 from qtnet.policy.network import Cell
 
 
-class Recipe(Frozen):
-    """Every setting of one training run; the defaults are the paper's QTNet."""
+class PaperSettings(Frozen):
+    """What only the paper's actor and critic use."""
 
-    name: str = "qtnet"
-    cell: Cell = "lstm"
-    hidden: int = Field(default=32, ge=4, le=1024, multiple_of=4)
     demonstrations: bool = True
     cloning: Literal["none", "q-filter", "hinge"] = "q-filter"
-
-    updates: int = Field(default=800, ge=1, le=10**6)
     pretraining_share: float = Field(default=0.1, ge=0, le=1)
-    batch_bars: int = Field(default=7680, ge=1, le=10**6)
-    learning_rate: float = Field(default=3e-3, gt=0, le=1)
-    weight_decay: float = Field(default=0.01, ge=0, le=10)
-    gamma: float = Field(default=0.97, ge=0, lt=1)
     tau: float = Field(default=0.2, gt=0, le=1)
     eta: float = Field(default=0.01, gt=0, lt=0.5)
     lambda0: float = Field(default=1.0, ge=0)
-    lambda1: float = Field(default=0.8, ge=0)
-    lambda2: float = Field(default=0.2, ge=0)
-    logit_penalty: float = Field(default=1e-3, ge=0)
-
+    lambda1: float = Field(default=0.7, ge=0)
+    lambda2: float = Field(default=0.3, ge=0)
+    logit_penalty: float = Field(default=5e-3, ge=0)
     buffer_episodes: int = Field(default=512, ge=1, le=10**5)
     priority_exponent: float = Field(default=0.5, ge=0, le=1)
     importance_exponent: float = Field(default=0.4, ge=0, le=1)
@@ -39,18 +29,66 @@ class Recipe(Frozen):
     noise_theta: float = Field(default=0.18, gt=0, le=1)
     noise_sigma: float = Field(default=1.5, ge=0)
 
-    held_out_share: float = Field(default=0.15, gt=0, le=0.5)
-    checks: int = Field(default=10, ge=1, le=1000)
+
+class BothActionSettings(Frozen):
+    """What only the both-action critic uses."""
+
+    trace: float = Field(default=0.95, ge=0, le=1)
+    mirror: bool = True
+    late_share: float = Field(default=0.5, ge=0, le=1)
+    averaged_share: float = Field(default=0.5, ge=0, le=1)
+    max_epochs: float = Field(default=20, gt=0, le=10**6)
+
+
+class Recipe(PaperSettings, BothActionSettings):
+    """Every setting of one training run; the defaults are the paper's QTNet."""
+
+    name: str = "qtnet"
+    critic: Literal["paper", "both-actions"] = "paper"
+    cell: Cell = "lstm"
+    hidden: int = Field(default=32, ge=4, le=1024, multiple_of=4)
+    members: int = Field(default=1, ge=1, le=64)
+    updates: int = Field(default=800, ge=1, le=10**6)
+    batch_bars: int = Field(default=7680, ge=1, le=10**6)
+    learning_rate: float = Field(default=3e-3, gt=0, le=1)
+    weight_decay: float = Field(default=0.3, ge=0, le=10)
+    gamma: float = Field(default=0.95, ge=0, lt=1)
+    held_out_share: float = Field(default=0.15, ge=0, le=0.5)
+    checks: int = Field(default=4, ge=1, le=1000)
+
+    def settings(self) -> dict[str, Any]:
+        """Give the settings that this recipe's critic uses."""
+        return self.model_dump(exclude={"name", *self._unused().model_fields})
+
+    def _unused(self) -> type[Frozen]:
+        return BothActionSettings if self.critic == "paper" else PaperSettings
+
+    @model_validator(mode="after")
+    def _refuse_idle_settings(self) -> Self:
+        for key, field in self._unused().model_fields.items():
+            if getattr(self, key) != field.default:
+                users = "both-actions" if self.critic == "paper" else "qtnet"
+                raise ValueError(f"{key} does nothing here: it is for recipes such as {users}")
+        return self
 
 
 RECIPES: dict[str, dict[str, Any]] = {
+    "both-actions": {
+        "critic": "both-actions",
+        "members": 8,
+        "updates": 600,
+        "learning_rate": 6e-3,
+        "weight_decay": 1,
+        "gamma": 0.99,
+        "held_out_share": 0,
+    },
     "qtnet": {},
     "rdpg": {"demonstrations": False, "cloning": "none"},
     "rdpg-db": {"cloning": "none"},
     "rdpg-bc": {"demonstrations": False},
     "ddpg": {"demonstrations": False, "cloning": "none", "cell": "none"},
 }
-DEFAULT_RECIPE = "qtnet"
+DEFAULT_RECIPE = "both-actions"
 
 
 def make_recipe(name: str | None = None, /, **settings: Any) -> Recipe:

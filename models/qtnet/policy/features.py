@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from qtnet.compiled import Array, Record, compiled, layout
 
 LOOKBACK_DAYS = 4
@@ -24,6 +26,9 @@ FEATURES = (
     "previous_action",
 )
 FEATURE_COUNT = len(FEATURES)
+MARKET_FEATURE_COUNT = FEATURES.index("profit")
+_OPPOSITES = {"high": "low", "low": "high", "buy_line": "sell_line", "sell_line": "buy_line"}
+_UNSIGNED = ("volatility", "time_of_day")
 _TREND_RATES = (1 / 4, 1 / 16, 1 / 64)
 _CLIP = 6.0
 
@@ -39,6 +44,13 @@ SENSES = layout(
     recent_variance="f8",
     volatility="f8",  # of one policy bar, in price units
 )
+
+
+def mirrored(observations: Array) -> Array:
+    """Give what would have been observed had every move of the price gone the other way."""
+    order = [FEATURES.index(_OPPOSITES.get(name, name)) for name in FEATURES]
+    signs = np.array([1 if name in _UNSIGNED else -1 for name in FEATURES], np.float32)
+    return np.asarray(observations[..., order] * signs)
 
 
 @compiled
