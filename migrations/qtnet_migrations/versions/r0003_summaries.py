@@ -1,7 +1,7 @@
-"""Coarser series for charts."""
+"""What charts need: coarser series, and the gaps in the bars."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Integer, LargeBinary
+from sqlalchemy import BigInteger, Column, Integer, LargeBinary, Text
 
 revision = "0003"
 down_revision = "0002"
@@ -15,4 +15,11 @@ def upgrade() -> None:
         Column("time", BigInteger, primary_key=True),
         Column("point", LargeBinary, nullable=False),
         Column("twin", LargeBinary),
+    )
+    op.create_table(
+        "gaps",
+        Column("symbol", Text, primary_key=True),
+        Column("time", BigInteger, primary_key=True),
+        Column("previous_time", BigInteger, nullable=False),
+        Column("minutes", Integer, nullable=False),
     )

@@ -91,13 +91,13 @@ def _describe(engine: Engine, connection: Connection, names: Sequence[str]) -> l
     symbols = {account.symbol for account in accounts}
     streams = {s.instrument.symbol: s for s in list_streams(connection)}
     stale = {symbol: is_stale(streams[symbol], now) for symbol in symbols}
-    recipes = history.recipes(connection, {account.strategy for account in accounts})
+    origins = history.origins(connection, {account.strategy for account in accounts})
     return [
         Account.of(
             account,
             streams[account.symbol],
             stale[account.symbol],
-            recipes.get(account.strategy),
+            origins.get(account.strategy, history.Origin()),
             recent_equity(connection, account, streams[account.symbol]),
         )
         for account in accounts

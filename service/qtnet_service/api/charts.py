@@ -9,11 +9,9 @@ from pydantic import AwareDatetime, BaseModel, Field
 from qtnet_service.api.context import Name, TheEngine, reading_account
 from qtnet_service.api.errors import documented
 from qtnet_service.api.schemas.charts import Chart, Explanation
+from qtnet_service.charts.notes import read_notes
 from qtnet_service.charts.reasons import explain_fill
 from qtnet_service.charts.series import Window, read_series
-from qtnet_service.store.history import fills_between
-
-MAX_DRAWN_FILLS = 400
 
 router = APIRouter(prefix="/v1/accounts/{name}", tags=["Charts"], responses=documented(404))
 
@@ -40,9 +38,8 @@ def show_chart(engine: TheEngine, name: Name, query: Annotated[ChartQuery, Query
     """Give candles, lines, probability, equity and fills, thinned without losing extremes."""
     with reading_account(engine, name) as (connection, account, stream):
         series = read_series(connection, account, stream, query.window(), query.points)
-        last = int(series.points["time"].max(initial=0))
-        count, fills = fills_between(connection, account, series.first, last, MAX_DRAWN_FILLS)
-    return Chart.of(stream.instrument, series, count, fills)
+        notes = read_notes(connection, account, series)
+    return Chart.of(stream.instrument, series, notes)
 
 
 @router.get("/fills/{number}/reason")

@@ -9,12 +9,20 @@ from fastapi import APIRouter
 from qtnet_service.api.context import Name, TheEngine, reading_account
 from qtnet_service.api.errors import documented
 from qtnet_service.api.paging import Page, Paging, ThePaging, read_page
-from qtnet_service.api.schemas.history import Action, Day, EquityPoint, Fill, LedgerEntry, RoundTrip
+from qtnet_service.api.schemas.history import (
+    Action,
+    Day,
+    EquityPoint,
+    Fill,
+    Gap,
+    LedgerEntry,
+    RoundTrip,
+)
 from qtnet_service.api.spreadsheet import CSV_FILE, CsvResponse, download
 from qtnet_service.engine.work import Engine
 from qtnet_service.store import schema
 from qtnet_service.store.accounts import StoredAccount
-from qtnet_service.store.history import Rows, round_trips, rows_of, trading_days
+from qtnet_service.store.history import Rows, gaps_of, round_trips, rows_of, trading_days
 
 router = APIRouter(prefix="/v1/accounts/{name}", tags=["History"], responses=documented(404))
 
@@ -48,4 +56,5 @@ _add_list(
     "the equity and the signal at every close",
 )
 _add_list("ledger", LedgerEntry, partial(rows_of, schema.ledger), "every movement of money")
+_add_list("gaps", Gap, gaps_of, "every stretch of trading for which no bar came")
 _add_list("actions", Action, partial(rows_of, schema.actions, key="id"), "the operator's orders")

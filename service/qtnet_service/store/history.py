@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import BigInteger, Connection, Row, Select, Table, func, literal, select, union_all
 
 from qtnet.account.metrics import Metrics, measure
+from qtnet.market.bars import LATEST
 from qtnet.market.instrument import Instrument
 from qtnet.money import cents
 from qtnet.policy.checkpoint import Manifest
 from qtnet_service.store import schema
 from qtnet_service.store.accounts import StoredAccount
 from qtnet_service.store.schema import accounts, days, fills, models, steps
+from qtnet_service.store.summaries import gaps
 
 _OPENING = fills.alias("opening")
 
@@ -35,6 +37,13 @@ class Rows:
             query = query.where(key < edge if newest_first else key > edge)
         ordered = query.order_by(key.desc() if newest_first else key)
         return list(connection.execute(ordered.limit(limit)))
+
+
+class Origin(NamedTuple):
+    """How a model was trained, and how it was judged. A baseline has neither."""
+
+    recipe: str | None = None
+    verdict: str | None = None
 
 
 def rows_of(table: Table, account: StoredAccount, key: str = "number") -> Rows:
@@ -72,6 +81,12 @@ def trading_days(account: StoredAccount) -> Rows:
     return Rows(select(union_all(*parts).subquery()), "day")
 
 
+def gaps_of(account: StoredAccount, first: int = 0, last: int = LATEST) -> Rows:
+    """Pick the gaps that ended in an account's life, from `first` to `last`."""
+    inside = gaps.c.time.between(max(first, account.start_time), last)
+    return Rows(select(gaps).where(gaps.c.symbol == account.symbol, inside), "time")
+
+
 def account_names() -> Rows:
     return Rows(select(accounts.c.id, accounts.c.name), "id")
 
@@ -92,10 +107,15 @@ def account_metrics(connection: Connection, account: StoredAccount, of: Instrume
     return measure(book, cents(account.terms.capital), equity, of.days_per_year)
 
 
-def recipes(connection: Connection, strategies: Collection[str]) -> dict[str, str]:
-    """Name the recipe of each of the strategies that is a model."""
-    query = select(models.c.name, models.c.manifest).where(models.c.name.in_(strategies))
-    return {name: Manifest.model_validate_json(m).recipe for name, m in connection.execute(query)}
+def origins(connection: Connection, strategies: Collection[str]) -> dict[str, Origin]:
+    """Give the origin of each of the strategies that is a model."""
+    query = select(models.c.name, models.c.manifest, models.c.verdict)
+    return {
+        name: Origin(Manifest.model_validate_json(manifest).recipe, verdict)
+        for name, manifest, verdict in connection.execute(
+            query.where(models.c.name.in_(strategies))
+        )
+    }
 
 
 def accounts_by_strategy(connection: Connection) -> dict[str, list[str]]:
@@ -117,6 +137,11 @@ def steps_before(
 ) -> list[Row[Any]]:
     """Read the steps that end before `time`, newest first."""
     return rows_of(steps, account, "time").past(connection, time, count, newest_first=True)
+
+
+def equity_before(connection: Connection, account: StoredAccount, time: int) -> int:
+    earlier = steps_before(connection, account, time, 1)
+    return int(earlier[0].equity) if earlier else cents(account.terms.capital)
 
 
 def find_fill(connection: Connection, account: StoredAccount, number: int) -> Row[Any] | None:

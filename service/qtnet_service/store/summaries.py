@@ -1,4 +1,4 @@
-"""Chart points for each quarter of an hour and each day. Bars and steps can rebuild them all."""
+"""What charts need, all derived from bars and steps: coarser points, and the gaps in the bars."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -12,6 +12,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     Table,
+    Text,
     bindparam,
     func,
     select,
@@ -32,6 +33,15 @@ summaries = Table(
     Column("time", BigInteger, primary_key=True),
     Column("point", LargeBinary, nullable=False),  # the bytes of a charts.points.POINT record
     Column("twin", LargeBinary),  # for a quarter of an hour: Long & Hold's state at its end
+)
+
+gaps = Table(
+    "gaps",
+    metadata,
+    Column("symbol", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),  # the end of the first bar after the gap
+    Column("previous_time", BigInteger, nullable=False),
+    Column("minutes", Integer, nullable=False),  # of trading
 )
 
 _STEP = layout(equity="i8", buy_line="i8", sell_line="i8", probability="f8")
@@ -140,6 +150,13 @@ def add_points(
         "point": flat.view(f"V{POINT.itemsize}").tolist(),
     }
     insert_rows(connection, summaries, columns | ({"twin": twins} if twins else {}))
+
+
+def add_gaps(connection: Connection, symbol: str, found: Sequence[tuple[int, int, int]]) -> None:
+    """Store gaps, each given as the ends of the bars on either side and the minutes missing."""
+    previous_times, times, minutes = zip(*found, strict=True)
+    columns = {"previous_time": previous_times, "time": times, "minutes": minutes}
+    insert_rows(connection, gaps, {"symbol": [symbol] * len(found), **columns})
 
 
 def _points(records: Iterable[bytes]) -> Array:

@@ -20,10 +20,12 @@ from qtnet_service.api.schemas.values import (
     StrategyName,
     SymbolName,
     Time,
+    Verdict,
     side_text,
     time_text,
 )
 from qtnet_service.store.accounts import StoredAccount
+from qtnet_service.store.history import Origin
 from qtnet_service.store.instruments import Stream
 
 Health = Literal["ok", "waiting", "warming-up", "stale", "feed-failed"]
@@ -126,6 +128,7 @@ class Account(BaseModel):
     strategy: StrategyName
     parameters: dict[str, Any]
     recipe: str | None = Field(description="How the model was trained.", examples=["qtnet"])
+    verdict: Verdict
     terms: Terms
     status: Literal["trading", "paused", "flattened", "halted"]
     halt_reason: str | None = Field(examples=["it passed its daily loss limit"])
@@ -144,7 +147,7 @@ class Account(BaseModel):
         account: StoredAccount,
         stream: Stream,
         stale: bool,
-        recipe: str | None,
+        origin: Origin,
         recent_equity: list[int],
     ) -> Self:
         book, status = account.state["book"], account.state["orders"]["status"]
@@ -157,7 +160,8 @@ class Account(BaseModel):
             made_up=stream.made_up,
             strategy=account.strategy,
             parameters=account.parameters,
-            recipe=recipe,
+            recipe=origin.recipe,
+            verdict=origin.verdict,
             terms=account.terms,
             status=STATUS_NAMES[status],
             halt_reason=HALT_REASONS.get(status),

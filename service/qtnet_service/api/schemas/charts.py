@@ -3,12 +3,11 @@
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Row
 
 from qtnet.market.bars import PRICES
 from qtnet.market.instrument import Instrument
 from qtnet.money import money_text, price_text
-from qtnet_service.api.schemas.history import Fill
+from qtnet_service.api.schemas.history import Fill, Gap
 from qtnet_service.api.schemas.values import (
     Money,
     Price,
@@ -20,6 +19,7 @@ from qtnet_service.api.schemas.values import (
     side_text,
     time_text,
 )
+from qtnet_service.charts.notes import Notes
 from qtnet_service.charts.reasons import MEANINGS, Cause, Reason
 from qtnet_service.charts.series import Series
 
@@ -29,6 +29,8 @@ class Chart(BaseModel):
 
     point_minutes: int = Field(description="A point's width; 1440 a trading day.", examples=[15])
     trading_minutes: int = Field(description="The window's length.", examples=[4800])
+    since: Time | None = Field(description="Where the window begins; null before any bar.")
+    equity_before: Money = Field(description="At the last close before the window.")
     has_earlier: bool
     has_later: bool
     time: list[Time] = Field(description="The end of each point's last bar.")
@@ -48,9 +50,10 @@ class Chart(BaseModel):
     drawdown: list[float] = Field(description="The deepest, as a fraction.", examples=[[0.012]])
     fill_count: int = Field(examples=[1])
     fills: list[Fill] = Field(description="Empty if the window holds too many to draw.")
+    gaps: list[Gap] = Field(description="The newest in the window.")
 
     @classmethod
-    def of(cls, instrument: Instrument, series: Series, count: int, fills: list[Row[Any]]) -> Self:
+    def of(cls, instrument: Instrument, series: Series, notes: Notes) -> Self:
         spellings: dict[str, Any] = {
             "time": lambda moment: time_text(instrument, moment),
             "drawdown": float,
@@ -62,11 +65,14 @@ class Chart(BaseModel):
         return cls(
             point_minutes=series.point_minutes,
             trading_minutes=series.trading_minutes,
+            since=time_text(instrument, series.first) if series.first else None,
+            equity_before=money_text(notes.equity_before),
             has_earlier=series.has_earlier,
             has_later=series.has_later,
             long_and_hold=list(map(money_text, series.points["held"].tolist())),
-            fill_count=count,
-            fills=[Fill.of(instrument, row) for row in fills],
+            fill_count=notes.fill_count,
+            fills=[Fill.of(instrument, row) for row in notes.fills],
+            gaps=[Gap.of(instrument, row) for row in notes.gaps],
             **{name: list(map(f, series.points[name].tolist())) for name, f in spellings.items()},
         )
 

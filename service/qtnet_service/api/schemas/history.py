@@ -130,6 +130,19 @@ class LedgerEntry(BaseModel):
         )
 
 
+class Gap(BaseModel):
+    """Trading time that no bar covers. Nothing was traded in it, and no bar is invented."""
+
+    after: Time = Field(description="The end of the last bar before it.")
+    before: Time = Field(description="The end of the first bar after it.")
+    minutes: int = Field(examples=[35])
+
+    @classmethod
+    def of(cls, instrument: Instrument, row: Row[Any]) -> Self:
+        after, before = (time_text(instrument, end) for end in (row.previous_time, row.time))
+        return cls(after=after, before=before, minutes=row.minutes)
+
+
 class Action(BaseModel):
     time: Time = Field(description="When it was taken, by the clock.")
     after_bar: Time | None

@@ -9,7 +9,7 @@ from sqlalchemy import Row
 from qtnet.market.instrument import Frozen
 from qtnet.policy.checkpoint import Manifest
 from qtnet_service.api.gate import Access
-from qtnet_service.api.schemas.values import AccountName, SymbolName, Time
+from qtnet_service.api.schemas.values import AccountName, SymbolName, Time, Verdict
 
 
 def utc_text(moment: int) -> str:
@@ -36,10 +36,7 @@ class Status(BaseModel):
 class Model(BaseModel):
     name: str = Field(examples=["if-2024"])
     recipe: str = Field(examples=["qtnet"])
-    verdict: str | None = Field(
-        description="`edge`, `unproven` or `fragile`; null if it was not evaluated.",
-        examples=["unproven"],
-    )
+    verdict: Verdict
     added: Time
     accounts: list[AccountName] = Field(description="That trade it now.")
     manifest: Manifest

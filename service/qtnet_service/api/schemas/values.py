@@ -25,6 +25,13 @@ Probability = Annotated[
 AccountName = Annotated[str, Field(examples=["champion"])]
 SymbolName = Annotated[str, Field(examples=["IF"])]
 StrategyName = Annotated[str, Field(examples=["dual-thrust"])]
+Verdict = Annotated[
+    str | None,
+    Field(
+        description="`edge`, `unproven` or `fragile`; null unless a model was evaluated.",
+        examples=["unproven"],
+    ),
+]
 Side = Literal["flat", "long", "short"]
 
 

@@ -1,0 +1,49 @@
+// Why a fill was made: its cause, and what the strategy saw when it decided.
+
+import { accountPath, get } from "../api.js";
+import { h } from "../dom.js";
+import { moment, percent, plural, price, signed } from "../format.js";
+import { openDialog } from "../parts/dialog.js";
+import { side, strategyTitle } from "../parts/labels.js";
+import { facts, notice } from "../parts/panels.js";
+
+const CAUSES = {
+  signal: "It followed the signal below.",
+  roll: "The contract changed, so the position was moved to the new one.",
+  operator: "An operator's order caused it, whatever the signal.",
+  overnight: "The account is kept flat overnight, whatever the signal.",
+  limit: "A risk limit caused it, whatever the signal.",
+};
+const FULL_BAR = 3; // inputs are scaled so that most lie within this of zero
+
+export async function showReason(name, number) {
+  const { fill, cause, delay_bars: delay, decision } = await get(`${accountPath(name)}/fills/${number}/reason`);
+  const verb = fill.side === "buy" ? "Bought" : "Sold";
+  openDialog(
+    `Fill ${number}: why it was made`,
+    h(
+      "p",
+      `${verb} ${plural(fill.lots, "lot")} at ${price(fill.price)} to ${fill.effect} a position, `,
+      `at the open of the bar that ended at ${moment(fill.time)}. ${CAUSES[cause]}`,
+      delay > 0 && ` The account holds signals back by ${plural(delay, "bar")}.`,
+    ),
+    fill.late && notice("warn", "Late.", "Its bar came too late for anyone to have traded it."),
+    facts(
+      [`${strategyTitle(decision.strategy)} at ${moment(decision.time)}`, side(decision.side)],
+      decision.probability !== null && ["Probability of long", h("strong", percent(decision.probability))],
+      ["Close", price(decision.close)],
+      ["BuyLine and SellLine", `${price(decision.buy_line)} and ${price(decision.sell_line)}`],
+    ),
+    decision.inputs.length > 0 && [
+      h("h3", "What the model saw"),
+      h("ul.inputs", decision.inputs.map(input)),
+      h("p.note", "These are the inputs of that bar, not weights. The model also remembers the bars before."),
+    ],
+  ).classList.add("broad");
+}
+
+function input({ name, value, meaning }) {
+  const reach = (50 * Math.min(Math.abs(value), FULL_BAR)) / FULL_BAR;
+  const bar = h("i", { style: `width:${reach}%;left:${value < 0 ? 50 - reach : 50}%` });
+  return h("li", h("code", name), h("span.muted", meaning), h("span.gauge", bar), h("span.number", signed(value)));
+}

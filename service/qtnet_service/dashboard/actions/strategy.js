@@ -1,0 +1,29 @@
+// The fields that choose a strategy, shared by a new account and a switch.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { field, numberField, select } from "../parts/dialog.js";
+import { VERDICTS, baselineNames, strategyTitle } from "../parts/labels.js";
+
+const modelOption = ({ name, recipe, verdict, manifest }) => [
+  name,
+  `${name} · ${recipe} on ${manifest.instrument} · ${VERDICTS[verdict][1].toLowerCase()}`,
+];
+
+export async function strategyFields({ strategy, parameters } = { parameters: {} }) {
+  const { items: models } = await get("/models");
+  const baselines = baselineNames.map((name) => [name, strategyTitle(name)]);
+  const choice = select("strategy", [...models.map(modelOption), ...baselines], strategy);
+  const lines = h(
+    "fieldset.fields",
+    numberField("Days (n)", "n", 4, parameters.n),
+    numberField("BuyLine (k1)", "k1", 0.5, parameters.k1),
+    numberField("SellLine (k2)", "k2", 0.5, parameters.k2),
+  );
+  choice.onchange = () => (lines.hidden = lines.disabled = choice.value !== "dual-thrust");
+  choice.onchange();
+  return [field("Strategy", choice), lines];
+}
+
+/** Gather Dual Thrust's fields under `parameters`, as the API takes them. */
+export const withParameters = ({ n, k1, k2, ...rest }) => ({ ...rest, parameters: { n, k1, k2 } });

@@ -1,0 +1,51 @@
+// Requests to /v1, with the token. A refusal is thrown with the service's own words.
+
+import { h } from "./dom.js";
+import { signOut, token } from "./session.js";
+
+const PATIENCE_MS = 30_000;
+
+export async function request(path, { headers, ...options } = {}) {
+  const reply = await fetch(`/v1${path}`, {
+    ...options,
+    headers: { Authorization: `Bearer ${token()}`, ...headers },
+  }).catch((cause) => {
+    throw new Error("The service does not answer.", { cause });
+  });
+  if (reply.ok) return reply;
+  if (reply.status === 401) signOut("The service did not accept that token.");
+  // A proxy's refusal is not in the service's shape.
+  const { detail } = await reply.json().catch(() => ({ detail: `HTTP ${reply.status}` }));
+  throw Object.assign(new Error(detail), { status: reply.status });
+}
+
+export async function get(path, query = {}) {
+  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  return (await request(given.size ? `${path}?${given}` : path, { signal })).json();
+}
+
+export async function send(method, path, body) {
+  const headers = { "Content-Type": "application/json" };
+  return (await request(path, { method, headers, body: JSON.stringify(body) })).json();
+}
+
+export async function download(path) {
+  const reply = await request(path);
+  const [, name] = /filename="(.+)"/.exec(reply.headers.get("Content-Disposition"));
+  const href = URL.createObjectURL(await reply.blob());
+  h("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
+export const accountPath = (name) => `/accounts/${encodeURIComponent(name)}`;
+
+/** Wrap `load` so that only the newest call's reply reaches `show`. */
+export function newestOnly(load, show) {
+  let newest;
+  return async () => {
+    const mine = (newest = load());
+    const reply = await mine;
+    if (mine === newest) await show(reply);
+  };
+}

@@ -1,0 +1,95 @@
+// Draw with Plotly, in the page's colours. Points lie side by side, so closed hours take no room.
+
+import { h } from "../dom.js";
+
+const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
+const MARGIN = { l: 16, r: 72, t: 6, b: 30 };
+const PANE_GAP = 0.045;
+const COLOURS = ["up", "down", "text", "muted", "grid", "surface", "accent", "warn", "buy-line", "sell-line"];
+
+const script = document.getElementById("plotly");
+const loaded = window.Plotly ?? new Promise((resolve) => script.addEventListener("load", resolve));
+const open = new Map(); // each drawn element's way to draw itself again
+const sizes = new ResizeObserver((entries) => entries.forEach(({ target }) => open.get(target)?.()));
+
+addEventListener("recolour", () => open.forEach((redraw) => redraw()));
+
+export function closeCharts() {
+  for (const element of open.keys()) Plotly.purge(element);
+  open.clear();
+  sizes.disconnect();
+}
+
+/**
+ * Draw what `describe(colours, width)` gives: `traces`, `ticks`, the `length` of the x axis,
+ * `panes` (y axes from the top, each with its `share` of the height) and any other `layout`.
+ * `handlers` are bound to Plotly's events at the first drawing.
+ */
+export async function plot(element, describe, handlers = {}) {
+  await loaded;
+  if (!element.isConnected) return;
+  const first = !open.has(element);
+  let drawn;
+  const draw = () => {
+    const [colours, size] = [palette(), { width: element.clientWidth, height: element.clientHeight }];
+    const look = JSON.stringify([colours, size]);
+    if (look === drawn || !size.width) return;
+    drawn = look;
+    const figure = describe(colours, size.width - MARGIN.l - MARGIN.r);
+    const traces = figure.traces.map((trace) => ({ hoverinfo: "none", ...trace }));
+    return Plotly.react(element, traces, { ...size, ...layoutOf(figure, colours) }, CONFIG);
+  };
+  open.set(element, draw);
+  await draw();
+  if (!first || !open.has(element)) return;
+  sizes.observe(element);
+  for (const [name, handle] of Object.entries(handlers)) element.on(`plotly_${name}`, handle);
+}
+
+function palette() {
+  const probe = document.body.appendChild(h("i"));
+  const resolve = (name) => {
+    probe.style.color = `var(--${name})`;
+    return getComputedStyle(probe).color;
+  };
+  const colours = Object.fromEntries(COLOURS.map((name) => [name, resolve(name)]));
+  colours.series = Array.from({ length: SERIES }, (_, index) => resolve(`series-${index}`));
+  probe.remove();
+  return colours;
+}
+
+export const SERIES = 6;
+export const faded = (colour, alpha) => colour.replace(")", `, ${alpha})`).replace("rgb(", "rgba(");
+export const numbers = (texts) => texts.map((text) => (text === null ? null : Number(text)));
+export const line = (y, color, more = {}, style = {}) => ({ y, mode: "lines", line: { color, width: 1.5, ...style }, ...more });
+
+/** Shade between each point's extremes, which thinning would otherwise hide. */
+export const band = (low, high, colour, more = {}) => [
+  line(numbers(low), colour, more, { width: 0 }),
+  line(numbers(high), colour, { ...more, fill: "tonexty", fillcolor: faded(colour, 0.16) }, { width: 0 }),
+];
+
+function layoutOf({ panes, ticks, length, layout }, colours) {
+  const axis = { gridcolor: colours.grid, zeroline: false };
+  const spike = { showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "dot", spikecolor: colours.muted };
+  let top = 1;
+  const yAxes = panes.map(({ share, ...own }, index) => {
+    const domain = [Math.max(top - share, 0), top - (index ? PANE_GAP : 0)];
+    top -= share;
+    const shared = { side: "right", fixedrange: true, ticklabelstandoff: 6, nticks: 7 };
+    return [index ? `yaxis${index + 1}` : "yaxis", { ...axis, ...shared, domain, ...own }];
+  });
+  const anchor = panes.length > 1 ? `y${panes.length}` : "y";
+  return {
+    ...Object.fromEntries(yAxes),
+    xaxis: { ...axis, ...spike, ...ticks, anchor, range: [-0.8, length - 0.2], rangeslider: { visible: false }, ticklabelstandoff: 6 },
+    margin: { ...MARGIN },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colours.muted },
+    paper_bgcolor: colours.surface,
+    plot_bgcolor: colours.surface,
+    showlegend: false,
+    hovermode: "x",
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger scrolls the page
+    ...layout,
+  };
+}

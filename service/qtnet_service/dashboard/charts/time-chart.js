@@ -1,0 +1,66 @@
+// A panel with a chart over time: its window's controls, a readout that follows the pointer, and
+// the drawing itself.
+
+import { newestOnly } from "../api.js";
+import { fill, h } from "../dom.js";
+import { moment } from "../format.js";
+import { empty, panel } from "../parts/panels.js";
+import { plot } from "./plot.js";
+import { timeTicks } from "./ticks.js";
+import { ChartWindow } from "./window.js";
+
+const PIXELS_A_POINT = 3;
+
+/** One entry of a readout. `mark` is the class of its sample of a line. */
+export const reading = (name, value, mark) => h("span", mark && h(`i.key.${mark}`), name, " ", h("b", value));
+
+/**
+ * `load(query)` gives a reply of the chart route, `describe(reply, colours)` a figure for `plot`,
+ * and `readout(reply, index)` the values at a point.
+ */
+export function timeChart({ title, preset, load, describe, readout, onPick, nothing }) {
+  const [tools, values, message] = [h("div.tools"), h("div.readout"), h("div")];
+  const view = new ChartWindow(preset, () => ((drawn = null), refresh()));
+  const canvas = h("div.canvas", { tabindex: 0, "aria-label": `${title} chart`, onkeydown: (event) => view.press(event) });
+  let dayMinutes, drawn, pointed;
+
+  const points = () => Math.max(Math.round(canvas.parentNode.clientWidth / PIXELS_A_POINT), 100);
+  const refresh = newestOnly(() => load({ ...view.query(dayMinutes), points: points() }), show);
+  const handlers = {
+    hover: ({ points: [{ x }] }) => showValues((pointed = x)),
+    unhover: () => showValues((pointed = null)),
+    click: ({ points: [{ x }] }) => onPick?.(view.shown, x),
+    doubleclick: () => view.reset(),
+    relayout: (change) => "xaxis.range[0]" in change && view.select(change["xaxis.range[0]"], change["xaxis.range[1]"]),
+  };
+
+  async function show(reply) {
+    const text = JSON.stringify(reply);
+    if (text === drawn || document.querySelector(".dragcover")) return; // Plotly's, during a drag
+    [drawn, view.shown] = [text, reply];
+    const { length } = reply.time;
+    canvas.hidden = values.hidden = !length;
+    fill(tools, view.controls());
+    fill(message, !length && empty(...nothing));
+    if (!length) return;
+    showValues();
+    const figure = (colours, width) => ({ length, ticks: timeTicks(reply.time, width / length), ...describe(reply, colours) });
+    await plot(canvas, figure, handlers);
+  }
+
+  function showValues() {
+    const { time, point_minutes: minutes } = view.shown;
+    const index = Math.min(pointed ?? Infinity, time.length - 1);
+    const width = minutes % 1440 ? `${minutes} min` : `${minutes / 1440} d`;
+    fill(values, h("span", h("b", moment(time[index])), ` · ${width}`), readout(view.shown, index));
+  }
+
+  fill(tools, view.controls());
+  return {
+    element: panel(title, tools, values, canvas, message),
+    refresh({ market }) {
+      dayMinutes = market.day_minutes;
+      return refresh();
+    },
+  };
+}

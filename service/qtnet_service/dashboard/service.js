@@ -1,0 +1,15 @@
+// What every view needs to know of the service, and the way to ask for all to be read again.
+
+import { get } from "./api.js";
+
+export const service = { halted: false, access: "read", symbols: [], live: new Map() };
+
+export async function refreshService() {
+  const [status, live] = await Promise.all([get("/status"), get("/live")]);
+  Object.assign(service, status, { live: new Map(Object.entries(live.accounts)) });
+}
+
+export const canAct = () => service.access === "full";
+
+/** Say that this page changed something. */
+export const changed = () => dispatchEvent(new Event("changed"));

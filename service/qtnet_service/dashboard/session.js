@@ -1,0 +1,33 @@
+// The token. It lives in this tab alone, and is never a cookie, so no other site can use it.
+
+function takeFromAddress() {
+  const given = /^#token=(.+)/.exec(location.hash);
+  if (given) {
+    history.replaceState(null, "", location.pathname);
+    sessionStorage.token = decodeURIComponent(given[1]);
+  }
+  return Boolean(given);
+}
+
+takeFromAddress();
+addEventListener("hashchange", () => takeFromAddress() && location.reload());
+
+export const token = () => sessionStorage.token;
+
+export function useToken(given) {
+  sessionStorage.token = given;
+  location.reload();
+}
+
+/** Forget the token. The sign-in form shows `reason`. */
+export function signOut(reason = "") {
+  sessionStorage.removeItem("token");
+  sessionStorage.signedOut = reason;
+  location.reload();
+}
+
+export function takeSignOutReason() {
+  const reason = sessionStorage.signedOut;
+  sessionStorage.removeItem("signedOut");
+  return reason;
+}

@@ -1,0 +1,114 @@
+// The frame around every view: the top bar, the banners, and when to refresh.
+
+import { haltButton } from "./actions/halt.js";
+import { openSettings } from "./actions/settings.js";
+import { get } from "./api.js";
+import { closeCharts } from "./charts/plot.js";
+import { fill, h } from "./dom.js";
+import { followEvents } from "./events.js";
+import { capitalised } from "./format.js";
+import { paced } from "./pace.js";
+import { accountHref, tag } from "./parts/labels.js";
+import { brand, notice } from "./parts/panels.js";
+import { SECTIONS, notFound, openView } from "./router.js";
+import { refreshService, service } from "./service.js";
+
+const QUIET_REFRESH_MS = 10_000; // a feed goes stale, and a market closes, without an event
+
+const bar = h("header.top");
+const banners = h("div.banners", { role: "alert" });
+const main = h("main", { tabindex: -1 });
+let view, connected, problem, refreshedAt;
+
+export async function startShell(body) {
+  body.replaceChildren(bar, banners, main);
+  if (!location.hash) await preferTheOnlyAccount();
+  navigate();
+  const refreshSoon = paced(refresh);
+  addEventListener("hashchange", navigate);
+  addEventListener("changed", refresh);
+  addEventListener("keydown", followShortcut);
+  addEventListener("unhandledrejection", ({ reason }) => report(reason));
+  setInterval(() => document.hidden || refreshSoon(), QUIET_REFRESH_MS);
+  followEvents({
+    onEvent: refreshSoon,
+    onConnected(now) {
+      connected = now;
+      draw();
+      if (now) refreshSoon();
+    },
+  });
+}
+
+async function preferTheOnlyAccount() {
+  const { items } = await get("/accounts", { limit: 2 }).catch(() => ({ items: [] }));
+  history.replaceState(null, "", items.length === 1 ? accountHref(items[0].name) : "#/");
+}
+
+function navigate() {
+  closeCharts();
+  const root = h("div.view", { "aria-busy": true });
+  main.replaceChildren(root);
+  view = { root, ...openView(root) };
+  document.title = `${view.title} · QTNet`;
+  scrollTo(0, 0);
+  main.focus({ preventScroll: true });
+  draw();
+  refresh();
+}
+
+async function refresh() {
+  const shown = view;
+  try {
+    await refreshService();
+    await shown.refresh();
+    [problem, refreshedAt] = [null, new Date()];
+    draw();
+  } catch (error) {
+    if (error.status !== 404) return report(error);
+    shown.root.replaceChildren(notFound(`${capitalised(error.message)}.`));
+    shown.refresh = () => {};
+    shown.root.ariaBusy = false;
+  }
+}
+
+function report(error) {
+  problem = error.message;
+  draw();
+}
+
+function draw() {
+  const link = (section) =>
+    h("a", { href: section.href, "aria-current": section === view.section && "page" }, section.title);
+  fill(
+    bar,
+    h("a.home", { href: "#/" }, brand()),
+    h("nav", SECTIONS.map(link)),
+    h(
+      "div.tools",
+      refreshedAt && service.access === "read" && tag("Read-only"),
+      connection(),
+      haltButton(),
+      h("button", { onclick: openSettings }, "Settings"),
+    ),
+  );
+  const since = refreshedAt ? ` The figures are those of ${refreshedAt.toLocaleTimeString("en-GB")}.` : "";
+  fill(
+    banners,
+    service.halted &&
+      notice("bad", "Everything is halted.", "Positions close at their next open, and none is opened."),
+    connected === false && notice("warn", "Not connected.", `Trying again.${since}`),
+    problem && connected !== false && notice("warn", "Not up to date.", `${capitalised(problem)}${since}`),
+  );
+}
+
+function connection() {
+  if (connected === undefined) return h("span.state.idle", { role: "status" }, "Connecting");
+  return h(`span.state.${connected ? "good" : "bad"}`, { role: "status" }, connected ? "Connected" : "Offline");
+}
+
+function followShortcut(event) {
+  const typing = event.target.closest("input:not([type=checkbox]), select, dialog");
+  const section = SECTIONS[event.key - 1];
+  if (section && !typing && !event.ctrlKey && !event.metaKey && !event.altKey) location.hash = section.href;
+}

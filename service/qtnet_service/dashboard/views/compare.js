@@ -1,0 +1,70 @@
+// Accounts side by side, such as a champion and its challengers. The choice is kept in the address.
+
+import { accountPath, get, newestOnly } from "../api.js";
+import { SERIES } from "../charts/plot.js";
+import { returnsChart } from "../charts/returns.js";
+import { fill, h } from "../dom.js";
+import { count, decimal, percent, signedPercent } from "../format.js";
+import { accountLink, gain, strategyNote, strategyTitle } from "../parts/labels.js";
+import { modeBadges } from "../parts/modes.js";
+import { empty, panel } from "../parts/panels.js";
+import { pagedList, table, twoLines } from "../parts/table.js";
+
+const metric = (heading, key, spell) => [heading, ({ metrics }) => spell(metrics[key]), "number"];
+const COLUMNS = [
+  ["Account", (a) => twoLines([h(`i.key.series-${a.index}`), accountLink(a.name)], modeBadges(a)), "wide"],
+  ["Strategy", (a) => twoLines(strategyTitle(a.strategy), strategyNote(a)), "wide"],
+  metric("Days", "days", count),
+  metric("Total return", "total_return", (value) => gain(value, signedPercent)),
+  metric("Sharpe ratio", "sharpe", decimal),
+  metric("Volatility", "volatility", percent),
+  metric("Max drawdown", "max_drawdown", percent),
+  metric("Fills", "fills", count),
+  metric("Fees", "fees", decimal),
+];
+
+export function compareView(root, query) {
+  let chosen = query.has("with") ? query.getAll("with").slice(0, SERIES) : null;
+  const picker = pagedList("/accounts", { limit: 24 }, showChoices);
+  const chart = returnsChart(() => chosen);
+  const rows = h("div.stacks");
+  root.append(
+    h("div.heading", h("h1", "Compare")),
+    h("section.panel", { "aria-label": "Accounts" }, picker.element),
+    chart.element,
+    panel("Over each account's whole life", null, rows),
+  );
+
+  function showChoices(accounts) {
+    chosen ??= accounts.filter((a) => a.instrument === accounts[0].instrument).slice(0, 3).map((a) => a.name);
+    if (!accounts.length) return empty("No accounts yet", "Open two on one instrument to compare them.");
+    const choice = ({ name, instrument }) => {
+      const pressed = chosen.includes(name);
+      const attributes = { "aria-pressed": pressed, disabled: !pressed && chosen.length === SERIES };
+      return h("button.chip", { ...attributes, onclick: () => toggle(name) }, name, " ", h("span.muted", instrument));
+    };
+    return h("div.padded.together", accounts.map(choice));
+  }
+
+  function toggle(name) {
+    chosen = chosen.includes(name) ? chosen.filter((other) => other !== name) : [...chosen, name];
+    history.replaceState(null, "", `#/compare?${new URLSearchParams(chosen.map((each) => ["with", each]))}`);
+    refresh();
+  }
+
+  async function load() {
+    await picker.refresh();
+    const read = async (name, index) => {
+      const [account, metrics] = await Promise.all([get(accountPath(name)), get(`${accountPath(name)}/metrics`)]);
+      return { ...account, metrics, index };
+    };
+    return Promise.all(chosen.map(read));
+  }
+
+  const refresh = newestOnly(load, async (accounts) => {
+    fill(rows, accounts.length ? table(COLUMNS, accounts) : empty("No account is chosen"));
+    root.ariaBusy = false;
+    await chart.refresh({ market: accounts.length ? await get(`/instruments/${accounts[0].instrument}`) : {} });
+  });
+  return refresh;
+}

@@ -1,0 +1,53 @@
+// The stored models: how each was made, its verdict, and where it trades.
+
+import { get } from "../api.js";
+import { fill, h } from "../dom.js";
+import { decimal, localMoment, plural } from "../format.js";
+import { openDialog } from "../parts/dialog.js";
+import { VERDICTS, accountLink, verdict } from "../parts/labels.js";
+import { empty, facts } from "../parts/panels.js";
+
+const MOST_LINKS = 8;
+
+export function modelsView(root) {
+  const cards = h("div.cards");
+  root.append(h("div.heading", h("h1", "Models")), cards);
+  return async () => {
+    const { items } = await get("/models");
+    const advice = ["Train one with ", h("code", "qtnet train"), ", then store it with ", h("code", "qtnet models add"), "."];
+    fill(cards, items.length ? items.map(card) : h("div.panel", empty("No models yet", advice)));
+    root.ariaBusy = false;
+  };
+}
+
+function card(model) {
+  const { name, manifest } = model;
+  const network = `${manifest.cell.toUpperCase()} of width ${manifest.hidden}`;
+  const showManifest = () => openDialog(`Manifest of ${name}`, h("pre", JSON.stringify(manifest, null, 2))).classList.add("broad");
+  return h(
+    "section.panel",
+    { "aria-label": name },
+    h("header", h("h2", name), verdict(model.verdict)),
+    h(
+      "div.padded",
+      h("p.muted", VERDICTS[model.verdict][2]),
+      facts(
+        ["Recipe", h("strong", model.recipe)],
+        ["Network", manifest.members > 1 ? `${manifest.members} × ${network}` : network],
+        ["Bars", `${manifest.instrument}, ${plural(manifest.bar_minutes, "minute")}`],
+        ["Trained on", `${manifest.trained_from} to ${manifest.trained_until}`],
+        manifest.held_out_from && [`Held-out Sharpe, from ${manifest.held_out_from}`, decimal(manifest.held_out_sharpe)],
+        ["Costs", manifest.costs],
+        ["Added", localMoment(model.added)],
+        ["In use by", users(model.accounts)],
+      ),
+      h("button", { onclick: showManifest }, "Show manifest"),
+    ),
+  );
+}
+
+function users(names) {
+  if (!names.length) return h("span.muted", "no account");
+  const more = names.length - MOST_LINKS;
+  return h("span.together", names.slice(0, MOST_LINKS).map(accountLink), more > 0 && `and ${more} more`);
+}
