@@ -1,6 +1,8 @@
 """The one place that picks the database, the bus and the feeds, and runs them under uvicorn."""
 
 import asyncio
+import logging
+import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -10,15 +12,22 @@ from fastapi import FastAPI
 
 from qtnet.market.instrument import Instrument, load_instrument
 from qtnet_service.api.app import create_app
+from qtnet_service.engine.desk import compile_step
 from qtnet_service.engine.summaries import write_summaries
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import UnavailableError
 from qtnet_service.events import LocalBus, RedisBus
-from qtnet_service.feeds.replay import ReplayFeed
-from qtnet_service.feeds.schedule import make_feed, schedule_feeds
+from qtnet_service.feeds.schedule import Feed, open_feeds
+from qtnet_service.logs import start_logging
+from qtnet_service.retraining.job import Retraining
 from qtnet_service.routing.wiring import attach_routing, routing_runs
 from qtnet_service.settings import Settings
 from qtnet_service.store.database import Database
+from qtnet_service.store.instruments import list_streams
+from qtnet_service.tokens import read_only_token, service_token
+from qtnet_service.worker import Worker
+
+log = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -45,21 +54,59 @@ def serve(
     engine: Engine,
     listener: socket.socket,
     on_ready: Callable[[], None],
-    feeds: Iterable[ReplayFeed] = (),
+    feeds: Iterable[Feed] = (),
 ) -> None:
     """Run the feeds and the API until the process is told to stop."""
-    scheduler = schedule_feeds(engine, [*feeds, *(make_feed(engine, f) for f in settings.feeds)])
+    with engine.database.serving():
+        secrets = [service_token(settings), read_only_token(settings), *settings.secrets()]
+        start_logging(settings.log_level, secrets)
+        routing = routing_runs(engine, settings.live)
+        all_feeds = [*feeds, *open_feeds(engine, settings.feeds)]
+        worker = Worker(engine, all_feeds, _retrainings(settings, engine))
+        _warn_of_edited_instruments(engine)
+        compile_step()
 
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with routing_runs(engine, settings.live):
-            scheduler.start()
-            on_ready()
-            yield
-            await asyncio.to_thread(scheduler.shutdown)
-        await engine.bus.close()
-        engine.database.close()
+        @asynccontextmanager
+        async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+            with routing:
+                worker.start()
+                log.info("started", extra={"database": engine.database.name})
+                on_ready()
+                yield
+                await asyncio.to_thread(worker.stop)
+            await engine.bus.close()
+            engine.database.close()
+            log.info("stopped")
 
-    app = create_app(engine, settings, lifespan)
+        _run(create_app(engine, settings, lifespan), listener)
+
+
+def _run(app: FastAPI, listener: socket.socket) -> None:
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # uvicorn raises a signal again once it has shut down. An orderly stop should exit with 0.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    server.run([listener])
+    if not server.started:
+        raise UnavailableError("the service did not start; the log above has the cause")
+
+
+def _retrainings(settings: Settings, engine: Engine) -> list[Retraining]:
+    files = {load_instrument(path).symbol: str(path) for path in settings.instruments}
+    return [
+        Retraining(engine, table, files.get(table.instrument, table.instrument))
+        for table in settings.retraining
+    ]
+
+
+def _warn_of_edited_instruments(engine: Engine) -> None:
+    with engine.database.reading() as connection:
+        stored = [stream.instrument for stream in list_streams(connection)]
+    for instrument in stored:
+        if engine.instruments.get(instrument.symbol, instrument) != instrument:
+            log.warning(
+                "the instrument's file has changed, but its stored definition stays in force, "
+                "since the accounts were booked under it: give the new one another symbol",
+                extra={"instrument": instrument.symbol},
+            )

@@ -1,7 +1,9 @@
 """Settings, from `qtnet.toml` in the working folder and from `QTNET_*` variables, which win."""
 
+import os
 import tomllib
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import (
@@ -14,7 +16,10 @@ from pydantic_settings import (
 
 from qtnet.errors import SettingError, describe
 from qtnet_service.feeds.settings import FeedSettings
+from qtnet_service.retraining.settings import RetrainingSettings
 from qtnet_service.routing.settings import LiveSettings
+
+Tables: TypeAlias = tuple[FeedSettings | RetrainingSettings, ...]
 
 
 class Settings(BaseSettings):
@@ -30,14 +35,24 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = None
     token: SecretStr | None = None
     read_token: SecretStr | None = None
+    log_level: Literal["info", "warning", "error"] = "info"
     instruments: tuple[Path, ...] = ()
     feeds: tuple[FeedSettings, ...] = ()
+    retraining: tuple[RetrainingSettings, ...] = ()
     live: LiveSettings = LiveSettings()
 
     @field_validator("home")
     @classmethod
     def _expand_home(cls, home: Path) -> Path:
         return home.expanduser()
+
+    @field_validator("feeds", "retraining")
+    @classmethod
+    def _one_for_each_instrument(cls, tables: Tables) -> Tables:
+        symbols = [table.instrument for table in tables]
+        if twice := next((symbol for symbol in symbols if symbols.count(symbol) > 1), None):
+            raise ValueError(f"two tables name {twice}")
+        return tables
 
     @classmethod
     def settings_customise_sources(
@@ -49,6 +64,12 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+
+    def secrets(self) -> list[str]:
+        """List the keys of webhooks and brokers, for the log to keep out."""
+        names = [webhook.secret_variable for webhook in self.live.webhooks]
+        names += [n for b in self.live.brokers for n in (b.key_variable, b.secret_variable)]
+        return [os.environ.get(name, "").strip() for name in names]
 
     def make_home(self) -> Path:
         """Return the home folder, made readable by its owner alone if it is new."""

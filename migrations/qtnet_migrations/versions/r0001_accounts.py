@@ -32,6 +32,7 @@ def upgrade() -> None:
         Column("version", BigInteger, nullable=False),
         Column("feed_state", Text),
         Column("feed_detail", Text),
+        Column("rests_until", BigInteger),
     )
     op.create_table(
         "bars",

@@ -44,10 +44,10 @@ def open_account(
             created_at=work.now,
             **choice,
         )
-        store.add_action(connection, account_id, "open", newest, work.now, **choice)
+        store.add_actions(connection, "open", newest, work.now, {account_id: choice})
         if halted:
             statuses = {"status": HALTED, "was": TRADING}
-            store.add_action(connection, account_id, "halt-all", newest, work.now, **statuses)
+            store.add_actions(connection, "halt-all", newest, work.now, {account_id: statuses})
         deposit = ledger_entry("deposit", "capital", cents(terms.capital))
         deposit |= {"account_id": account_id, "number": 1, "time": newest}
         insert_rows(connection, schema.ledger, {key: [value] for key, value in deposit.items()})
@@ -65,7 +65,7 @@ def switch_strategy(engine: Engine, name: str, strategy: str, parameters: dict[s
         Group.holding(account, chosen, switched).save(connection)
         store.set_strategy(connection, account.id, strategy, parameters)
         choice = {"strategy": strategy, "parameters": parameters}
-        store.add_action(connection, account.id, "switch", newest, work.now, **choice)
+        store.add_actions(connection, "switch", newest, work.now, {account.id: choice})
         work.events.append({"type": "account", "account": name, "action": "switch"})
 
 

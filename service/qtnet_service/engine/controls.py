@@ -4,7 +4,7 @@ from typing import Literal
 
 from qtnet.account.risk import FLATTENED, HALT_REASONS, HALTED, PAUSED, TRADING
 from qtnet_service.engine.accounts import symbol_of
-from qtnet_service.engine.desk import load_group
+from qtnet_service.engine.desk import Group, load_desk, load_group
 from qtnet_service.engine.work import Engine, Work
 from qtnet_service.errors import ConflictError
 from qtnet_service.store import accounts as store
@@ -34,38 +34,47 @@ def order_account(engine: Engine, name: str, order: Order) -> None:
 
 def halt_everything(engine: Engine, halted: bool) -> None:
     """Halt every account, new ones too; or give each the status that the switch took from it."""
-    with engine.database.writing() as connection:
+    with engine.transaction() as (connection, lock):
         store.set_halted(connection, halted, int(engine.clock()))
-        symbols = [stream.instrument.symbol for stream in list_streams(connection)]
-    for symbol in symbols:
-        with engine.working_on(symbol) as work:
-            accounts = store.list_accounts(work.connection, symbol)
-            for account in accounts:
-                (_halt if halted else _lift_halt)(work, account)
-            if halted and accounts:
-                message = f"the halt switch stopped every account on {symbol}"
-                work.alert(Alert(f"halt-all:{symbol}:{work.now}", "halt", message, symbol))
+        for symbol in sorted(stream.instrument.symbol for stream in list_streams(connection)):
+            (_halt if halted else _lift_halt)(lock(symbol))
 
 
 def apply_status(work: Work, account: StoredAccount, kind: str, status: int) -> int:
     """Ask for a status, record that as an action, and return the status that results."""
     group = load_group(work.connection, work.stream.instrument, [account])
-    group.accounts.set_status(0, status)
-    group.save(work.connection)
-    detail = {"status": status, "was": int(account.state["orders"]["status"])}
-    store.add_action(work.connection, account.id, kind, work.stream.newest_time, work.now, **detail)
-    work.events.append({"type": "account", "account": account.name, "action": kind})
+    _apply(work, group, kind, {0: status})
     return int(group.accounts.states["orders"]["status"][0])
 
 
-def _halt(work: Work, account: StoredAccount) -> None:
-    if account.state["orders"]["status"] < HALTED:
-        apply_status(work, account, "halt-all", HALTED)
+def _halt(work: Work) -> None:
+    symbol, stopped = work.stream.instrument.symbol, False
+    for group in load_desk(work.connection, work.stream.instrument):
+        running = (group.accounts.states["orders"]["status"] < HALTED).nonzero()[0].tolist()
+        _apply(work, group, "halt-all", dict.fromkeys(running, HALTED))
+        stopped |= bool(running)
+    if stopped:
+        message = f"the halt switch stopped every account on {symbol}"
+        work.alert(Alert(f"halt-all:{symbol}:{work.stream.version}", "halt", message, symbol))
 
 
-def _lift_halt(work: Work, account: StoredAccount) -> None:
-    orders = [a for a in store.list_actions(work.connection, account.id) if "status" in a.detail]
-    if orders and orders[-1].kind == "halt-all":
-        apply_status(work, account, "lift-halt", TRADING)
-        if (was := orders[-1].detail["was"]) != TRADING:
-            apply_status(work, store.get_account(work.connection, account.name), "lift-halt", was)
+def _lift_halt(work: Work) -> None:
+    orders = store.last_orders(work.connection, work.stream.instrument.symbol)
+    was = {order.account_id: order.detail["was"] for order in orders if order.kind == "halt-all"}
+    for group in load_desk(work.connection, work.stream.instrument):
+        taken = {member: was[id_] for member, id_ in enumerate(group.ids.tolist()) if id_ in was}
+        # Only resuming lifts a halt, so a paused account gets there in two steps.
+        _apply(work, group, "lift-halt", dict.fromkeys(taken, TRADING))
+        _apply(work, group, "lift-halt", {m: was for m, was in taken.items() if was != TRADING})
+
+
+def _apply(work: Work, group: Group, kind: str, statuses: dict[int, int]) -> None:
+    """`statuses` maps places in the group to the status that each is asked to take."""
+    details, current = {}, group.accounts.states["orders"]["status"]
+    for member, status in statuses.items():
+        details[int(group.ids[member])] = {"status": status, "was": int(current[member])}
+        group.accounts.set_status(member, status)
+        work.events.append({"type": "account", "account": group.names[member], "action": kind})
+    if details:
+        group.save(work.connection)
+        store.add_actions(work.connection, kind, work.stream.newest_time, work.now, details)

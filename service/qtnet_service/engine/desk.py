@@ -1,15 +1,20 @@
 """One instrument's accounts in memory, grouped by strategy so that each group steps as one."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sqlalchemy import Connection
 
+from qtnet.account.risk import TRADING
+from qtnet.account.terms import Terms
 from qtnet.accounts import Accounts, make_rules
 from qtnet.compiled import Array
-from qtnet.market.instrument import Instrument
+from qtnet.market.bars import Bars
+from qtnet.market.instrument import Instrument, load_instrument
+from qtnet.market.tape import BAR
 from qtnet.policy.network import blank_memory
 from qtnet.policy.strategy import Strategy, load_strategy
 from qtnet.step import RULES, STATE
@@ -17,6 +22,8 @@ from qtnet_service.store import schema
 from qtnet_service.store.accounts import StoredAccount, list_accounts
 from qtnet_service.store.models import load_model
 from qtnet_service.store.rows import update_rows
+
+_ROWS_AT_ONCE = 50_000
 
 
 def stored_strategy(connection: Connection, name: str, parameters: dict[str, Any]) -> Strategy:
@@ -57,6 +64,11 @@ class Group:
         ids, lengths = np.array([account.id]), np.array([account.ledger_length])
         return cls(strategy, ids, [account.name], lengths, arrays)
 
+    def in_turns(self, bars: Bars) -> Iterator[Bars]:
+        """Cut bars into runs short enough that the records of one fit in memory."""
+        size = max(_ROWS_AT_ONCE // len(self.ids), 1)
+        return (bars[first : first + size] for first in range(0, len(bars), size))
+
     def save(self, connection: Connection) -> None:
         columns = {
             "account_id": self.ids.tolist(),
@@ -77,6 +89,14 @@ def load_desk(connection: Connection, instrument: Instrument) -> list[Group]:
 def load_group(connection: Connection, instrument: Instrument, alike: list[StoredAccount]) -> Group:
     strategy = stored_strategy(connection, alike[0].strategy, alike[0].parameters)
     return Group.of(instrument, strategy, alike)
+
+
+def compile_step() -> None:
+    """Compile or load the step now, which would otherwise hold up the first bar."""
+    instrument = load_instrument("DEMO")
+    accounts = Accounts.open(instrument, load_strategy("long"), Terms())
+    accounts.advance(Bars(instrument, 1, np.zeros(0, BAR)))
+    accounts.set_status(0, TRADING)
 
 
 def _joined(parts: list[bytes], dtype: np.dtype[Any]) -> Array:

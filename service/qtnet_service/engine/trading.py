@@ -11,15 +11,16 @@ from qtnet.errors import BarError
 from qtnet.market.bars import Bars, bar_length, make_bars
 from qtnet.market.hours import local_time, trading_seconds
 from qtnet_service.engine.desk import load_desk
+from qtnet_service.engine.gaps import find_gaps, gap_alert
 from qtnet_service.engine.news import account_events, bar_event, halt_alerts
 from qtnet_service.engine.records import step_group
 from qtnet_service.engine.work import Desk, Engine, Work
 from qtnet_service.errors import ConflictError
+from qtnet_service.store.accounts import postpone_accounts
 from qtnet_service.store.bars import STORED_FIELDS, append_bars, load_bars
 from qtnet_service.store.rows import insert_rows
 
 LATE_AFTER_SECONDS = 30
-_ROWS_AT_ONCE = 50_000
 _BARS_THAT_TELL = 10
 _COMPARED = [*STORED_FIELDS, "contract"]
 
@@ -43,7 +44,8 @@ def push_bars(
     with engine.working_on(symbol) as work:
         stream = work.stream
         if stream.source != "push":
-            raise ConflictError(f"{symbol} takes its bars from its {stream.source} feed")
+            undo = ': to push them, set the feed\'s kind to "push"' if stream.live else ""
+            raise ConflictError(f"{symbol} takes its bars from its {stream.source} feed{undo}")
         ordered = _in_order(work, columns)
         minutes = minutes or _length(stream.bar_minutes, ordered["time"])
         bars = make_bars(stream.instrument, ordered, minutes, contracts)
@@ -61,8 +63,23 @@ def feed_bars(engine: Engine, bars: Bars) -> int:
     with engine.working_on(bars.instrument.symbol) as work:
         time = bars.rows["time"]
         new = bars[(time > work.stream.newest_time) & (time <= work.now)]
-        _trade(work, new)
+        if work.stream.live and not work.stream.newest_time and len(new):
+            _warm_up(work, new)
+        else:
+            _trade(work, new)
     return len(new)
+
+
+def _warm_up(work: Work, bars: Bars) -> None:
+    """Store a live feed's first reply. It is history, so accounts that waited do not trade it."""
+    append_bars(work.connection, bars)
+    postpone_accounts(work.connection, bars.instrument.symbol, int(bars.rows["time"][-1]) + 1)
+    for group in load_desk(work.connection, bars.instrument):
+        group.strategy.check_bar_length(bars.minutes)
+        for some in group.in_turns(bars):
+            group.accounts.advance(some)
+        group.save(work.connection)
+    work.events.append(bar_event(bars))
 
 
 def _trade(work: Work, bars: Bars) -> None:
@@ -79,12 +96,15 @@ def _trade(work: Work, bars: Bars) -> None:
     append_bars(connection, bars)
     work.bars = bars
     work.events.append(bar_event(bars))
+    # Holes in a replay or in pushed history are the file's, and `qtnet data check` lists them.
+    watched = stream.live or (stream.feed_state and not _is_late(work, bars[-1:]))
+    if watched and (gaps := find_gaps(stream.newest_time, bars)):
+        work.alert(gap_alert(bars, gaps))
     for group in desk.groups:
         group.strategy.check_bar_length(bars.minutes)
-        size = max(_ROWS_AT_ONCE // len(group.ids), 1)
-        for first in range(0, len(bars), size):
-            contract = bars.contract(first - 1) if first else desk.contract
-            stepped = step_group(group, bars[first : first + size], contract, late)
+        contract = desk.contract
+        for some in group.in_turns(bars):
+            stepped, contract = step_group(group, some, contract, late), some.contract(-1)
             for table, columns in stepped.rows.items():
                 insert_rows(connection, table, columns)
             work.stepped.append(stepped)

@@ -15,9 +15,11 @@ from qtnet_service.engine.desk import Group
 from qtnet_service.engine.records import Stepped
 from qtnet_service.errors import NotFoundError
 from qtnet_service.events import Bus, Event
+from qtnet_service.meters import Meters
+from qtnet_service.store import schema
 from qtnet_service.store.alerts import Alert, add_alert
 from qtnet_service.store.database import Database
-from qtnet_service.store.instruments import Stream, add_stream, lock_stream
+from qtnet_service.store.instruments import Stream, add_stream, find_stream, lock_stream
 
 Clock: TypeAlias = Callable[[], float]
 
@@ -64,32 +66,70 @@ class Engine:
         known = (*map(load_instrument, built_in_symbols()), *instruments)
         self.instruments = {instrument.symbol: instrument for instrument in known}
         self.before_commit: list[Callable[[Work], None]] = []
+        self.meters = Meters()
         self._desks: dict[str, tuple[int, Desk]] = {}
 
     @contextmanager
     def working_on(self, symbol: str) -> Iterator[Work]:
         """Lock an instrument, commit what the block writes, and then publish its events."""
+        with self.transaction() as (_, lock):
+            yield lock(symbol)
+
+    @contextmanager
+    def transaction(self) -> Iterator[tuple[Connection, Callable[[str], Work]]]:
+        """As `working_on`, for any number of instruments. Lock them in the order of `sorted`."""
+        began, works = time.perf_counter(), []
+
+        def lock(symbol: str) -> Work:
+            works.append(self._begin(connection, symbol))
+            return works[-1]
+
         with self.database.writing() as connection:
-            stream = lock_stream(connection, symbol) or self._first_use(connection, symbol)
-            # Taking the desk out means that a failed transaction leaves no stepped copy behind.
-            version, desk = self._desks.pop(symbol, (None, None))
-            current = desk if version == stream.version - 1 else None
-            work = Work(connection, stream, int(self.clock()), current)
-            yield work
-            for write in self.before_commit:
-                write(work)
-        if work.kept_desk:
-            self._desks[symbol] = stream.version, work.kept_desk
-        for event in work.events:
-            if event["type"] == "alert":
-                log.warning("alert: %s", event["message"])
-        if work.events:
-            self.bus.publish(work.events)
+            yield connection, lock
+            for work in works:
+                for write in self.before_commit:
+                    write(work)
+        for work in works:
+            self._committed(work, time.perf_counter() - began)
 
     def instrument(self, symbol: str) -> Instrument:
         """Return the definition that the symbol trades under, storing it on first use."""
+        return self.stream(symbol).instrument
+
+    def stream(self, symbol: str) -> Stream:
+        with self.database.reading() as connection:
+            if stream := find_stream(connection, symbol):
+                return stream
         with self.working_on(symbol) as work:
-            return work.stream.instrument
+            return work.stream
+
+    def _begin(self, connection: Connection, symbol: str) -> Work:
+        stream = lock_stream(connection, symbol) or self._first_use(connection, symbol)
+        # Taking the desk out means that a failed transaction leaves no stepped copy behind.
+        version, desk = self._desks.pop(symbol, (None, None))
+        current = desk if version == stream.version - 1 else None
+        return Work(connection, stream, int(self.clock()), current)
+
+    def _committed(self, work: Work, seconds: float) -> None:
+        symbol = work.stream.instrument.symbol
+        if work.kept_desk:
+            self._desks[symbol] = work.stream.version, work.kept_desk
+        if work.events:
+            self.bus.publish(work.events)
+        if work.bars is not None:
+            late = sum(sum(s.rows[schema.fills].get("late", ())) for s in work.stepped)
+            self.meters.late_fills.labels(symbol).inc(late)
+            self.meters.bars.labels(symbol).inc(len(work.bars))
+            self.meters.step_seconds.labels(symbol).observe(seconds)
+        for event in work.events:
+            if event["type"] == "alert":
+                about = {"alert": event["kind"], "instrument": symbol, "account": event["account"]}
+                log.warning("%s", event["message"], extra=about)
+            elif event["type"] == "feed":
+                about = {"instrument": symbol, "detail": event["detail"]}
+                log.info("the feed is %s", event["state"], extra=about)
+            elif event["type"] == "account":
+                log.info("action", extra={"account": event["account"], "action": event["action"]})
 
     def _first_use(self, connection: Connection, symbol: str) -> Stream:
         if symbol in self.instruments:

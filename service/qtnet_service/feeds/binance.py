@@ -26,6 +26,8 @@ _FUNDING_PERIOD = 8 * _HOUR  # some symbols pay more often, and so at these hour
 class BinanceClient:
     """Closed bars, paged from any time."""
 
+    pause_seconds = 1  # between requests
+
     def __init__(
         self,
         instrument: Instrument,

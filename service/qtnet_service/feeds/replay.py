@@ -5,9 +5,11 @@ import time
 import numpy as np
 
 from qtnet.market.bars import Bars
-from qtnet_service.engine.work import Clock
+from qtnet_service.engine.trading import feed_bars
+from qtnet_service.engine.work import Clock, Engine
 
 _MOST_AT_ONCE = 2000
+_MOST_OWED_SECONDS = 5  # so that a worker that takes over does not rush through its idle time
 
 
 class ReplayFeed:
@@ -23,8 +25,13 @@ class ReplayFeed:
         self._released_at = clock()
         self.interval_seconds = min(max(self._seconds_a_bar, 0.05), 1.0)
 
-    def bars_after(self, newest_time: int) -> Bars:
-        due = int((self._clock() - self._released_at) / self._seconds_a_bar)
-        self._released_at += due * self._seconds_a_bar
-        first = int(np.searchsorted(self._times, newest_time, "right"))
-        return self._bars[first : first + min(due, _MOST_AT_ONCE)]
+    def poll(self, engine: Engine) -> None:
+        now = self._clock()
+        owed = min(now - self._released_at, self._seconds_a_bar + _MOST_OWED_SECONDS)
+        due, part = divmod(owed, self._seconds_a_bar)
+        self._released_at = now - part
+        if due:
+            newest = engine.stream(self.instrument.symbol).newest_time
+            first = int(np.searchsorted(self._times, newest, "right"))
+            if len(bars := self._bars[first : first + min(int(due), _MOST_AT_ONCE)]):
+                feed_bars(engine, bars)

@@ -1,61 +1,77 @@
-"""Wake each feed, and hand its new bars to the engine."""
+"""Make the feeds that the settings ask for, and record where each instrument's bars come from."""
 
-import logging
 from collections.abc import Iterable
-from datetime import UTC
+from typing import Protocol
 
-from apscheduler.schedulers.background import BackgroundScheduler
-
-from qtnet.errors import QTNetError
+from qtnet.market.instrument import Instrument
 from qtnet.market.reader import read_bars
 from qtnet.market.synthetic import PlantedMarket
-from qtnet_service.engine.trading import feed_bars
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import ConflictError
+from qtnet_service.feeds.binance import BINANCE_URL, BinanceClient
+from qtnet_service.feeds.live import LiveFeed
 from qtnet_service.feeds.replay import ReplayFeed
-from qtnet_service.feeds.settings import FeedSettings
-from qtnet_service.store.instruments import find_stream, update_stream
-
-log = logging.getLogger(__name__)
-
-
-def make_feed(engine: Engine, settings: FeedSettings) -> ReplayFeed:
-    instrument = engine.instrument(settings.instrument)
-    if settings.kind == "replay":
-        bars = read_bars(settings.file, instrument)
-    else:
-        bars = PlantedMarket().bars(instrument, settings.days, settings.seed)
-    return ReplayFeed(settings.kind, bars, settings.speed)
+from qtnet_service.feeds.settings import (
+    FeedSettings,
+    LiveFeedSettings,
+    ReplaySettings,
+    SyntheticSettings,
+)
+from qtnet_service.feeds.sina import SINA_URL, SinaClient
+from qtnet_service.store.instruments import REPLAYS, update_stream
 
 
-def attach_feed(engine: Engine, feed: ReplayFeed) -> None:
-    """Record where an instrument's bars come from. Real and replayed bars never share a symbol."""
-    symbol = feed.instrument.symbol
+class Feed(Protocol):
+    """A source of one instrument's bars, which the scheduler wakes every `interval_seconds`."""
+
+    source: str
+    instrument: Instrument
+    interval_seconds: float
+
+    def poll(self, engine: Engine) -> None:
+        """Hand the engine any bars that are due."""
+
+
+def open_feeds(engine: Engine, tables: Iterable[FeedSettings]) -> list[Feed]:
+    """Make every feed before attaching any, so that a wrong table changes no source."""
+    made = [(table, _make(engine, table)) for table in tables]
+    for table, _ in made:
+        _set_source(engine, table.instrument, table.kind)
+    return [feed for _, feed in made if feed]
+
+
+def attach_feed(engine: Engine, feed: Feed) -> None:
+    """Make a feed that no table of the settings describes the source of its instrument."""
+    _set_source(engine, feed.instrument.symbol, feed.source)
+
+
+def _make(engine: Engine, table: FeedSettings) -> Feed | None:
+    instrument = engine.instrument(table.instrument)
+    match table:
+        case LiveFeedSettings(kind="sina"):
+            url = str(table.url or SINA_URL)
+            return LiveFeed("sina", SinaClient(instrument, url, table.timeout_seconds))
+        case LiveFeedSettings():
+            url = str(table.url or BINANCE_URL)
+            return LiveFeed("binance", BinanceClient(instrument, url, table.timeout_seconds))
+        case ReplaySettings():
+            return ReplayFeed("replay", read_bars(table.file, instrument), table.speed)
+        case SyntheticSettings():
+            bars = PlantedMarket().bars(instrument, table.days, table.seed)
+            return ReplayFeed("synthetic", bars, table.speed)
+    return None
+
+
+def _set_source(engine: Engine, symbol: str, source: str) -> None:
+    """Real and replayed bars never share a symbol."""
     with engine.working_on(symbol) as work:
-        if work.stream.newest_time and work.stream.source != feed.source:
+        stream, work.kept_desk = work.stream, work.desk
+        if stream.source == source:
+            return
+        if stream.newest_time and (stream.replayed or source in REPLAYS):
             raise ConflictError(
-                f"{symbol} already holds bars from {work.stream.source}, so it cannot take a "
-                f"{feed.source} feed: use another database, or an instrument file with a new symbol"
+                f"{symbol} already holds bars from {stream.source}, so it cannot take a "
+                f"{source} feed: use another database, or an instrument file with a new symbol"
             )
-        update_stream(work.connection, symbol, source=feed.source)
-
-
-def poll(engine: Engine, feed: ReplayFeed) -> None:
-    """Ask for everything after the newest stored bar, so that a missed run loses nothing."""
-    try:
-        with engine.database.reading() as connection:
-            stream = find_stream(connection, feed.instrument.symbol)
-        if len(bars := feed.bars_after(stream.newest_time if stream else 0)):
-            feed_bars(engine, bars)
-    except QTNetError as error:
-        log.warning("%s feed: %s", feed.instrument.symbol, error)
-
-
-def schedule_feeds(engine: Engine, feeds: Iterable[ReplayFeed]) -> BackgroundScheduler:
-    # A run that is skipped because the last is still going is ordinary, and not worth a warning.
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)
-    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-    for feed in feeds:
-        attach_feed(engine, feed)
-        scheduler.add_job(poll, "interval", (engine, feed), seconds=feed.interval_seconds)
-    return scheduler
+        fresh = {"feed_state": None, "feed_detail": None, "rests_until": None}
+        update_stream(work.connection, symbol, source=source, **fresh)

@@ -3,11 +3,27 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, HttpUrl
 
 from qtnet.market.instrument import Frozen
 
 Speed = Annotated[float, Field(gt=0, le=1e9, description="Market seconds in one real second.")]
+
+
+class LiveFeedSettings(Frozen):
+    """Ask Sina or Binance for each bar as it closes."""
+
+    kind: Literal["sina", "binance"]
+    instrument: str
+    url: HttpUrl | None = Field(default=None, repr=False)
+    timeout_seconds: float = Field(default=10, gt=0, le=60)
+
+
+class PushSettings(Frozen):
+    """Give an instrument that had a live feed back to the push route."""
+
+    kind: Literal["push"]
+    instrument: str
 
 
 class ReplaySettings(Frozen):
@@ -29,4 +45,7 @@ class SyntheticSettings(Frozen):
     speed: Speed = 60
 
 
-FeedSettings = Annotated[ReplaySettings | SyntheticSettings, Field(discriminator="kind")]
+FeedSettings = Annotated[
+    LiveFeedSettings | PushSettings | ReplaySettings | SyntheticSettings,
+    Field(discriminator="kind"),
+]

@@ -27,6 +27,8 @@ _STRAY_SECONDS = 366 * 86_400
 class SinaClient:
     """Closed bars of the contract that the calendar picks for each day."""
 
+    pause_seconds = 5  # between requests; Sina publishes no limit
+
     def __init__(
         self, instrument: Instrument, url: str = SINA_URL, timeout_seconds: float = TIMEOUT_SECONDS
     ) -> None:

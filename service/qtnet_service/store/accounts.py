@@ -61,9 +61,18 @@ def get_account(connection: Connection, name: str) -> StoredAccount:
     return _account(row)
 
 
-def list_accounts(connection: Connection, symbol: str | None = None) -> list[StoredAccount]:
+def list_accounts(
+    connection: Connection, symbol: str | None = None, limit: int | None = None
+) -> list[StoredAccount]:
     query = _WITH_STATE if symbol is None else _WITH_STATE.where(accounts.c.symbol == symbol)
-    return [_account(row) for row in connection.execute(query)]
+    return [_account(row) for row in connection.execute(query.limit(limit))]
+
+
+def postpone_accounts(connection: Connection, symbol: str, start_time: int) -> None:
+    """Move the start of an instrument's accounts, none of which has yet had a bar."""
+    connection.execute(
+        accounts.update().where(accounts.c.symbol == symbol), {"start_time": start_time}
+    )
 
 
 def set_strategy(connection: Connection, account_id: int, name: str, parameters: Any) -> None:
@@ -71,11 +80,20 @@ def set_strategy(connection: Connection, account_id: int, name: str, parameters:
     connection.execute(accounts.update().where(accounts.c.id == account_id), values)
 
 
-def add_action(
-    connection: Connection, account_id: int, kind: str, after_time: int, now: int, **detail: Any
+def add_actions(
+    connection: Connection, kind: str, after_time: int, now: int, details: dict[int, Any]
 ) -> None:
-    row = {"account_id": account_id, "kind": kind, "after_time": after_time, "detail": detail}
-    connection.execute(actions.insert(), row | {"created_at": now})
+    """Record one kind of action for each account id of `details`."""
+    alike = {"kind": kind, "after_time": after_time, "created_at": now}
+    rows = [alike | {"account_id": id_, "detail": detail} for id_, detail in details.items()]
+    connection.execute(actions.insert(), rows)
+
+
+def last_orders(connection: Connection, symbol: str) -> list[Row[Any]]:
+    """Give the latest action that set a status, for each of an instrument's accounts."""
+    orders = (accounts.c.symbol == symbol, actions.c.kind.not_in(("open", "switch")))
+    latest = select(func.max(actions.c.id)).join(accounts).where(*orders).group_by(accounts.c.id)
+    return list(connection.execute(select(actions).where(actions.c.id.in_(latest.correlate(None)))))
 
 
 def list_actions(connection: Connection, account_id: int) -> list[Row[Any]]:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
 from qtnet_service.store.rows import insert_if_new
 from qtnet_service.store.schema import alerts
@@ -22,3 +22,12 @@ class Alert:
 def add_alert(connection: Connection, alert: Alert, now: int) -> bool:
     """Store an alert, and tell whether it is new."""
     return insert_if_new(connection, alerts, **asdict(alert), created_at=now)
+
+
+def has_alert(connection: Connection, key: str) -> bool:
+    return connection.scalar(select(alerts.c.id).where(alerts.c.key == key)) is not None
+
+
+def count_alerts(connection: Connection) -> dict[str, int]:
+    query = select(alerts.c.kind, func.count()).group_by(alerts.c.kind)
+    return dict(connection.execute(query).all())

@@ -1,5 +1,7 @@
 """Every bar that the service has accepted."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from sqlalchemy import Connection, func, select
 
@@ -10,6 +12,7 @@ from qtnet_service.store.rows import insert_rows
 from qtnet_service.store.schema import bars as table
 
 STORED_FIELDS = ("time", *PRICES, "volume", "funding")
+_PAGE_BARS = 20_000
 
 
 def append_bars(connection: Connection, bars: Bars) -> None:
@@ -42,6 +45,13 @@ def load_bars(
         for name, values in zip(STORED_FIELDS, fields, strict=True):
             rows[name] = values
     return place_bars(stream.instrument, rows, stream.bar_minutes, contracts)
+
+
+def bar_pages(connection: Connection, stream: Stream, first: int, last: int) -> Iterator[Bars]:
+    """Load what `load_bars` would, a bounded piece at a time."""
+    while len(bars := load_bars(connection, stream, first, last, _PAGE_BARS)):
+        yield bars
+        first = int(bars.rows["time"][-1]) + 1
 
 
 def start_of_last_days(connection: Connection, symbol: str, days: int, until: int) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from qtnet.market.instrument import Instrument
 from qtnet_service.store.rows import insert_if_new
@@ -37,6 +37,10 @@ class Stream:
         return self.source in REPLAYS
 
     @property
+    def live(self) -> bool:
+        return not self.replayed and self.source != "push"
+
+    @property
     def made_up(self) -> bool:
         return self.source == "synthetic" or self.instrument.made_up
 
@@ -48,7 +52,7 @@ def _parse(definition: str) -> Instrument:
 
 def _stream(row: Row[Any]) -> Stream:
     columns = row._asdict()
-    del columns["symbol"]
+    del columns["symbol"], columns["rests_until"]
     return Stream(_parse(columns.pop("definition")), **columns)
 
 
@@ -75,3 +79,9 @@ def list_streams(connection: Connection) -> list[Stream]:
 
 def update_stream(connection: Connection, symbol: str, **values: Any) -> None:
     connection.execute(instruments.update().where(instruments.c.symbol == symbol), values)
+
+
+def rests_until(connection: Connection, source: str) -> int:
+    """Give the time before which a live feed's host must not be called; 0 if there is none."""
+    query = select(func.max(instruments.c.rests_until)).where(instruments.c.source == source)
+    return connection.scalar(query) or 0

@@ -27,8 +27,9 @@ instruments = Table(
     Column("bar_minutes", Integer),
     Column("newest_time", BigInteger, nullable=False),  # 0 before the first bar
     Column("version", BigInteger, nullable=False),  # counts transactions, to vouch for caches
-    Column("feed_state", Text),  # ok, stale or failed; none for pushed bars
+    Column("feed_state", Text),  # ok, stale or failed; none for replays and pushed history
     Column("feed_detail", Text),
+    Column("rests_until", BigInteger),  # the feed's host asked not to be called before this
 )
 
 bars = Table(

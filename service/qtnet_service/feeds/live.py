@@ -1,0 +1,76 @@
+"""Ask a live feed for each bar as it closes, and no more often than its host allows."""
+
+from qtnet.errors import BarError, CheckpointError
+from qtnet.market.bars import Bars
+from qtnet.market.hours import next_minute_end, trading_seconds
+from qtnet_service.engine.gaps import find_gaps
+from qtnet_service.engine.trading import feed_bars
+from qtnet_service.engine.watch import note_answer, note_failure
+from qtnet_service.engine.work import Engine
+from qtnet_service.errors import FeedError
+from qtnet_service.feeds.binance import BinanceClient
+from qtnet_service.feeds.sina import SinaClient
+from qtnet_service.store.instruments import rests_until
+
+_SETTLING_SECONDS = 1  # from a bar's end to the first request for it
+_LONGEST_PAUSE_SECONDS, _LONGEST_PAUSE_WHILE_SHUT_SECONDS = 60, 300
+
+
+class LiveFeed:
+    """Asks for everything after the newest stored bar, so that a missed run loses nothing."""
+
+    interval_seconds = 0.25
+
+    def __init__(self, source: str, client: SinaClient | BinanceClient) -> None:
+        self.source, self.instrument, self._client = source, client.instrument, client
+        self._next_request = 0.0
+        self._doubted_gap = 0
+
+    def poll(self, engine: Engine) -> None:
+        symbol, now = self.instrument.symbol, int(engine.clock())
+        if now < self._next_request:
+            return
+        newest = engine.stream(symbol).newest_time
+        with engine.database.reading() as connection:
+            # Hosts throttle by address, so one instrument's rest is every instrument's.
+            self._next_request = max(self._due(newest), rests_until(connection, self.source))
+        if now < self._next_request:
+            return
+        doubted = self._doubted_gap
+        try:
+            bars = self._up_to_a_new_gap(newest, self._client.bars_after(newest, now))
+            if len(bars):
+                feed_bars(engine, bars)
+                newest = int(bars.rows["time"][-1])
+            if self._doubted_gap == doubted:
+                note_answer(engine, symbol)
+        except FeedError as error:
+            note_failure(engine, symbol, str(error), error.rest_seconds)
+        except (BarError, CheckpointError) as error:
+            note_failure(engine, symbol, str(error))
+        finally:
+            self._next_request = now + self._pause(newest, now, self._doubted_gap != doubted)
+
+    def _due(self, newest: int) -> int:
+        return next_minute_end(self.instrument, newest) + _SETTLING_SECONDS if newest else 0
+
+    def _pause(self, newest: int, now: int, doubting: bool) -> float:
+        """Wait longer, the longer the next bar is overdue."""
+        due = self._due(newest)
+        if now < due or doubting:
+            return self._client.pause_seconds
+        soon_open = trading_seconds(self.instrument, now, now + _LONGEST_PAUSE_WHILE_SHUT_SECONDS)
+        longest = (
+            _LONGEST_PAUSE_WHILE_SHUT_SECONDS
+            if newest and not soon_open
+            else _LONGEST_PAUSE_SECONDS
+        )
+        return min(max((now - due) / 4, self._client.pause_seconds), longest)
+
+    def _up_to_a_new_gap(self, newest: int, bars: Bars) -> Bars:
+        """Stored bars are final, so believe a gap only when a second reply shows it too."""
+        gaps = find_gaps(newest, bars) if newest else []
+        if gaps and gaps[0].before > self._doubted_gap:
+            self._doubted_gap = gaps[-1].before
+            return bars[bars.rows["time"] < gaps[0].before]
+        return bars

@@ -1,0 +1,122 @@
+"""Evaluate and train in other processes, and store the result as a challenger."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from qtnet.errors import BarError, QTNetError
+from qtnet.market.frames import bars_frame, write_frame
+from qtnet.market.hours import local_time
+from qtnet.policy.checkpoint import Checkpoint
+from qtnet_service.engine.work import Engine
+from qtnet_service.errors import UnavailableError
+from qtnet_service.retraining.settings import RetrainingSettings
+from qtnet_service.store.alerts import Alert, has_alert
+from qtnet_service.store.bars import bar_pages, start_of_last_days
+from qtnet_service.store.models import add_model
+
+_NICENESS = 15
+
+log = logging.getLogger(__name__)
+
+
+class TrainingError(QTNetError):
+    """A command that retraining runs did not finish well."""
+
+
+class Retraining:
+    """Each scheduled time ends in one alert, so a time with none is still owed."""
+
+    def __init__(self, engine: Engine, settings: RetrainingSettings, instrument: str) -> None:
+        """`instrument` is what `--instrument` takes: a built-in symbol, or a file."""
+        self._engine, self._settings, self._instrument_option = engine, settings, instrument
+        self._instrument = engine.instrument(settings.instrument)
+        self.symbol, self._stopping = self._instrument.symbol, threading.Event()
+
+    def tend(self) -> None:
+        start = self._settings.latest_start(local_time(self._instrument, int(self._engine.clock())))
+        name = f"{self.symbol[:48]}-{start:%Y-%m-%d}"
+        with self._engine.database.reading() as connection:
+            if has_alert(connection, f"retraining:{name}"):
+                return
+        log.info("retraining", extra={"instrument": self.symbol, "model": name})
+        try:
+            with tempfile.TemporaryDirectory(prefix="qtnet-retraining-") as folder:
+                self._register(name, *self._train(Path(folder)))
+        except UnavailableError:
+            raise
+        except QTNetError as error:
+            if not self._stopping.is_set():
+                with self._engine.working_on(self.symbol) as work:
+                    work.alert(self._alert(name, "retraining", f"{name} was not trained: {error}"))
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _train(self, folder: Path) -> tuple[Checkpoint, str]:
+        settings, file = self._settings, folder / "bars.parquet"
+        self._export(file)
+        options = [file, "--instrument", self._instrument_option, "--costs", settings.costs]
+        options += ["--recipe", settings.recipe] if settings.recipe else []
+        options += [f"--set={key}={value}" for key, value in settings.set.items()]
+        sizes = [
+            "--folds",
+            settings.folds,
+            "--seeds",
+            settings.seeds,
+            "--workers",
+            settings.workers,
+        ]
+        deadline = time.monotonic() + 3600 * settings.timeout_hours
+        verdict = self._qtnet(deadline, "evaluate", *options, *sizes)["verdict"]
+        self._qtnet(deadline, "train", *options, "--out", folder / "model")
+        return Checkpoint.load(folder / "model"), verdict
+
+    def _export(self, file: Path) -> None:
+        stream = self._engine.stream(self.symbol)
+        with self._engine.database.reading() as connection:
+            days, newest = self._settings.days, stream.newest_time
+            first = start_of_last_days(connection, self.symbol, days, newest)
+            frames = [bars_frame(bars) for bars in bar_pages(connection, stream, first, newest)]
+        if not frames:
+            raise BarError(f"no bars of {self.symbol} are stored")
+        frame = pl.concat(frames, how="diagonal")
+        write_frame(frame.with_columns(pl.col("^funding$").fill_null(0)), file)
+
+    def _qtnet(self, deadline: float, *arguments: object) -> Any:
+        command = [sys.executable, "-m", "qtnet_cli", *map(str, arguments), "--json"]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, process_group=0
+        ) as process:
+            os.setpriority(os.PRIO_PGRP, process.pid, max(_NICENESS, os.nice(0)))
+            while not self._stopping.is_set() and time.monotonic() < deadline:
+                with suppress(subprocess.TimeoutExpired):
+                    output, errors = process.communicate(timeout=0.2)
+                    if process.returncode == 0:
+                        return json.loads(output)
+                    cause = errors.strip().rpartition("\n")[2].removeprefix("qtnet: ")
+                    raise TrainingError(
+                        f"qtnet {arguments[0]} exited {process.returncode}: {cause}"
+                    )
+            os.killpg(process.pid, signal.SIGKILL)
+        raise TrainingError(f"it took over {self._settings.timeout_hours:g} hours")
+
+    def _register(self, name: str, checkpoint: Checkpoint, verdict: str) -> None:
+        with self._engine.working_on(self.symbol) as work:
+            add_model(work.connection, name, checkpoint, work.now, verdict)
+            message = f"the challenger {name} is stored, with the verdict {verdict}"
+            work.alert(self._alert(name, "challenger", message))
+
+    def _alert(self, name: str, kind: str, message: str) -> Alert:
+        return Alert(f"retraining:{name}", kind, message, self.symbol)
