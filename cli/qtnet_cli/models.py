@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from qtnet_cli import options
+from qtnet_cli.operate import open_database
 from qtnet_cli.output import print_json
 
 app = typer.Typer(help="Keep checkpoints in the service's database.", no_args_is_help=True)
@@ -19,12 +20,10 @@ def add(
 ) -> None:
     """Store a checkpoint under a name."""
     from qtnet.policy.checkpoint import Checkpoint
-    from qtnet_service.settings import load_settings
-    from qtnet_service.store.database import Database
     from qtnet_service.store.models import add_model
 
     checkpoint = Checkpoint.load(folder)
-    with Database.open(load_settings()).writing() as connection:
+    with open_database().writing() as connection:
         add_model(connection, name, checkpoint, int(time.time()))
     print(f"Added {name}")
 
@@ -32,11 +31,9 @@ def add(
 @app.command("list")
 def list_(as_json: options.AsJson = False) -> None:
     """List the stored models."""
-    from qtnet_service.settings import load_settings
-    from qtnet_service.store.database import Database
     from qtnet_service.store.models import list_models
 
-    with Database.open(load_settings()).reading() as connection:
+    with open_database().reading() as connection:
         models = list_models(connection)
     if as_json:
         listed = [

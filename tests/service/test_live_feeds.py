@@ -23,7 +23,7 @@ from support.feeds import BinanceStandIn, SinaStandIn, if_contracts, perpetual_b
 from support.ledger import assert_equals_backtest
 from support.market import IF, moment
 from support.servers import free_port
-from support.stored import account, alerts, on_postgresql, on_sqlite, rows
+from support.stored import account, alerts, difference, on_postgresql, on_sqlite, rows
 
 BTC = load_instrument("BTCUSDT")
 
@@ -81,6 +81,8 @@ def test_an_account_that_waited_for_the_feed_warms_up_without_trading(sina):
     assert len(rows(sina.engine, schema.bars)) == 1022
     assert (sina.steps, sina.stream.feed_state) == ([], "ok")
     assert account(sina.engine, "a").state["lines"]["buy"] > 0
+    sina.jump("2023-11-09 10:00:06")
+    assert (len(sina.steps), difference(sina.engine, "a")) == (240, None)
 
 
 @on_postgresql

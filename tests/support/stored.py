@@ -5,6 +5,7 @@ from sqlalchemy import select
 
 from qtnet_service.store import schema
 from qtnet_service.store.accounts import get_account
+from qtnet_service.verify import verify_account
 
 on_postgresql = pytest.mark.parametrize("settings", ["postgresql"], indirect=True)
 on_sqlite = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
@@ -23,6 +24,11 @@ def alerts(engine):
 def account(engine, name):
     with engine.database.reading() as connection:
         return get_account(connection, name)
+
+
+def difference(engine, name):
+    with engine.database.reading() as connection:
+        return verify_account(connection, name).difference
 
 
 def books(engine):

@@ -17,7 +17,7 @@ from qtnet_service.store import accounts as store
 from qtnet_service.store import schema
 from qtnet_service.store.bars import load_bars, start_of_last_days
 from qtnet_service.store.instruments import Stream
-from qtnet_service.store.rows import insert_rows
+from qtnet_service.store.rows import Columns, insert_rows
 
 
 def open_account(
@@ -48,10 +48,15 @@ def open_account(
         if halted:
             statuses = {"status": HALTED, "was": TRADING}
             store.add_actions(connection, "halt-all", newest, work.now, {account_id: statuses})
-        deposit = ledger_entry("deposit", "capital", cents(terms.capital))
-        deposit |= {"account_id": account_id, "number": 1, "time": newest}
-        insert_rows(connection, schema.ledger, {key: [value] for key, value in deposit.items()})
+        insert_rows(connection, schema.ledger, deposit_rows(account_id, terms, newest))
         work.events.append({"type": "account", "account": name, "action": "open"})
+
+
+def deposit_rows(account_id: int, terms: Terms, time: int) -> Columns:
+    """Give the entry that a ledger begins with."""
+    deposit = ledger_entry("deposit", "capital", cents(terms.capital))
+    deposit |= {"account_id": account_id, "number": 1, "time": time}
+    return {key: [value] for key, value in deposit.items()}
 
 
 def switch_strategy(engine: Engine, name: str, strategy: str, parameters: dict[str, Any]) -> None:
@@ -85,7 +90,7 @@ def with_strategy(
 
 def warm_up_bars(connection: Connection, stream: Stream, strategy: Strategy, until: int) -> Bars:
     """Load enough bars up to `until` to give what all of them would."""
-    if stream.bar_minutes:
+    if until and stream.bar_minutes:
         strategy.check_bar_length(stream.bar_minutes)
     # The look-back, the running day, and one more in case the oldest starts late.
     days = strategy.lines.n + 2

@@ -1,5 +1,6 @@
 """Accounts, their running state, and the actions taken on them."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -12,7 +13,7 @@ from qtnet.compiled import Record
 from qtnet.step import STATE
 from qtnet_service.errors import ConflictError, NotFoundError
 from qtnet_service.store.rows import insert_if_new
-from qtnet_service.store.schema import accounts, actions, states, switches
+from qtnet_service.store.schema import accounts, actions, ledger, states, switches
 
 _HALT_SWITCH = "halt"
 _WITH_STATE = select(accounts, states).join(states).order_by(accounts.c.id)
@@ -99,6 +100,16 @@ def last_orders(connection: Connection, symbol: str) -> list[Row[Any]]:
 def list_actions(connection: Connection, account_id: int) -> list[Row[Any]]:
     query = select(actions).where(actions.c.account_id == account_id).order_by(actions.c.id)
     return list(connection.execute(query))
+
+
+def ledger_balances(connection: Connection, account_id: int) -> Counter[str]:
+    """Give each book's debits less its credits."""
+    books, balances = (ledger.c.debit, ledger.c.credit), Counter[str]()
+    query = select(*books, func.sum(ledger.c.amount)).where(ledger.c.account_id == account_id)
+    for debit, credit, amount in connection.execute(query.group_by(*books)):
+        balances[debit] += int(amount)
+        balances[credit] -= int(amount)
+    return balances
 
 
 def is_halted(connection: Connection) -> bool:
