@@ -285,5 +285,4 @@ def test_accounts_that_are_not_routed_cost_no_statement(start, both):
         return seen.copy()
 
     plain = start().open(name="paper").bar().bar()
-    both.instrument = BTC
     assert statements(plain) == statements(both)

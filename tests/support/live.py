@@ -1,6 +1,5 @@
 """A service with live routes, run by hand on a clock that the test moves."""
 
-import json
 from collections import deque
 from decimal import Decimal
 
@@ -79,7 +78,7 @@ class Worker:
 
     def __init__(self, settings, clock, **live):
         self.settings = settings.model_copy(update={"live": LiveSettings.checked(**live)})
-        self.clock, self.engine = clock, open_engine(self.settings)
+        self.clock, self.engine, self.instrument = clock, open_engine(self.settings), BTC
         self.engine.clock = clock
         self.routes = make_routes(self.engine, self.settings.live)
         for route in self.routes:
@@ -135,10 +134,6 @@ class Worker:
     def paper(self):
         with self.engine.database.reading() as connection:
             return get_account(connection, "live").state
-
-
-def as_variable(**live):
-    return json.dumps(live)
 
 
 def sizes(exchange):

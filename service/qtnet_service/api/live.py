@@ -1,25 +1,59 @@
-"""The routes that show live trading."""
+"""Live trading: where targets go, and real fills against paper fills. No address is set here."""
 
-from fastapi import APIRouter, Request
-from pydantic import BaseModel
+from fastapi import APIRouter
 
-from qtnet_service.routing.settings import Environment
+from qtnet_service.api.context import Name, TheEngine, reading_account
+from qtnet_service.api.errors import documented
+from qtnet_service.api.history import _add_list
+from qtnet_service.api.schemas.live import (
+    Adoption,
+    Live,
+    LiveAccount,
+    LiveFill,
+    LiveLedgerEntry,
+    LiveOrder,
+    Standing,
+    Webhook,
+)
+from qtnet_service.routing.reconcile import adopt_position
+from qtnet_service.routing.standing import is_kept, read_standing
+from qtnet_service.routing.store import lists
 from qtnet_service.routing.store.links import list_links
+from qtnet_service.routing.store.outbox import list_receivers
 
-router = APIRouter(prefix="/v1")
-
-
-class LiveAccount(BaseModel):
-    environment: Environment
-
-
-class Live(BaseModel):
-    accounts: dict[str, LiveAccount]
+router = APIRouter(prefix="/v1", tags=["Live"])
 
 
 @router.get("/live")
-def live(request: Request) -> Live:
-    """List the accounts that are routed to a broker."""
-    with request.app.state.engine.database.reading() as connection:
-        links = list_links(connection)
-    return Live(accounts={x.account: LiveAccount(environment=x.environment) for x in links})
+def show_routes(engine: TheEngine) -> Live:
+    """List webhooks, and accounts that are routed to a broker or still hold a position there."""
+    with engine.database.reading() as connection:
+        links, receivers, now = list_links(connection), list_receivers(connection), engine.clock()
+    return Live(
+        accounts={
+            link.account: LiveAccount(environment=link.environment)
+            for link in links
+            if link.position or is_kept(link.tended_at, now)
+        },
+        webhooks=[Webhook.of(each) for each in receivers if is_kept(each.tended_at, now)],
+    )
+
+
+@router.get("/accounts/{name}/live", responses=documented(404))
+def show_standing(engine: TheEngine, name: Name) -> Standing:
+    """Give the position at the broker, and what real execution has cost against paper."""
+    with reading_account(engine, name) as (connection, account, stream):
+        standing = read_standing(connection, account, stream, engine.clock())
+    return Standing.of(stream.instrument, standing)
+
+
+@router.post("/accounts/{name}/adopt", responses=documented(400, 404, 409, 413))
+def adopt(engine: TheEngine, name: Name, adoption: Adoption) -> Standing:
+    """Accept an unexplained position as the account's own. It stays halted until it is resumed."""
+    adopt_position(engine, name, adoption.lots)
+    return show_standing(engine, name)
+
+
+_add_list("live-fills", LiveFill, lists.fills_of, "every fill at the broker, beside paper's")
+_add_list("live-orders", LiveOrder, lists.orders_of, "every order that was sent to the broker")
+_add_list("live-ledger", LiveLedgerEntry, lists.ledger_of, "every real fee and realised profit")

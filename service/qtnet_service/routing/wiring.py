@@ -12,9 +12,9 @@ from qtnet_service.engine.work import Engine, Work
 from qtnet_service.routing.broker import Broker
 from qtnet_service.routing.dispatch import Dispatch
 from qtnet_service.routing.settings import LiveSettings
+from qtnet_service.routing.standing import HEARTBEAT_SECONDS
 from qtnet_service.routing.webhooks import Courier
 
-HEARTBEAT_SECONDS = 60
 _SOON_SECONDS = 0.001
 _AFTER_A_FAULT_SECONDS = 2
 _PATIENCE_AT_EXIT_SECONDS = 5

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, select
 
 from qtnet_service.errors import NotFoundError
 from qtnet_service.routing.settings import Environment
@@ -40,12 +40,17 @@ def tend_link(connection: Connection, account: str, environment: str, now: int) 
         insert_if_new(connection, links, account=account, environment=environment, **zeros, **times)
 
 
+def newest_links(account: str) -> Select[*tuple[Any, ...]]:
+    query = select(links).where(links.c.account == account)
+    return query.order_by(links.c.tended_at.desc(), links.c.id.desc())
+
+
 def find_link(connection: Connection, account: str, environment: str | None = None) -> Link | None:
     """Find an account's link in one environment, or else the one that was tended last."""
-    query = select(links).where(links.c.account == account)
+    query = newest_links(account)
     if environment:
         query = query.where(links.c.environment == environment)
-    row = connection.execute(query.order_by(links.c.tended_at.desc(), links.c.id.desc())).first()
+    row = connection.execute(query).first()
     return Link(*row) if row else None
 
 

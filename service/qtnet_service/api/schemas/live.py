@@ -1,0 +1,181 @@
+"""Live routes, and what happened at the broker. Its amounts have up to eight decimals."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Row
+
+from qtnet.market.instrument import Frozen, Instrument
+from qtnet.money import PRICE_SCALE, price_text
+from qtnet_service.api.schemas.service import utc_text
+from qtnet_service.api.schemas.values import AccountName, Lots, Price, Time, time_text
+from qtnet_service.routing.settings import Environment
+from qtnet_service.routing.sizing import lots_of
+from qtnet_service.routing.standing import BrokerStanding, State
+from qtnet_service.routing.store.fills import Comparison
+from qtnet_service.routing.store.orders import Status
+from qtnet_service.routing.store.outbox import Receiver
+
+Amount = Annotated[Price, Field(examples=["45.0015"])]
+Asset = Annotated[str, Field(examples=["USDT"])]
+ClientId = Annotated[str, Field(examples=["qt-5f0c8e0a6f0b4f6c9d3a1b2c4d5e6f70"])]
+
+
+class LiveAccount(BaseModel):
+    environment: Environment
+
+
+class Webhook(BaseModel):
+    name: str = Field(examples=["gateway"])
+    accounts: list[AccountName] = Field(description="Whose targets it is sent.")
+    delivered_at: Time | None
+    failing_since: Time | None
+    trouble: str | None = Field(examples=["HTTP 502"])
+
+    @classmethod
+    def of(cls, receiver: Receiver) -> Self:
+        delivered_at, failing_since = receiver.delivered_at, receiver.failing_since
+        return cls(
+            name=receiver.name,
+            accounts=receiver.accounts,
+            delivered_at=utc_text(delivered_at) if delivered_at else None,
+            failing_since=utc_text(failing_since) if failing_since else None,
+            trouble=receiver.trouble,
+        )
+
+
+class Live(BaseModel):
+    accounts: dict[str, LiveAccount]
+    webhooks: list[Webhook]
+
+
+class Adoption(Frozen):
+    lots: Decimal = Field(
+        ge=-(10**8), le=10**8, decimal_places=8, description="What the broker holds; short is < 0."
+    )
+
+
+class Execution(BaseModel):
+    """Real fills against their paper twins, in the instrument's currency. Positive is a cost."""
+
+    fills: int = Field(examples=[14])
+    slippage: Amount = Field(description="What real prices cost beyond paper's prices.")
+    fees: Amount
+    paper_fees: Amount
+    extra_cost: Amount = Field(description="`slippage` + `fees` - `paper_fees`.")
+    extra_cost_bp: float | None = Field(description="Of the turnover.", examples=[0.28])
+
+    @classmethod
+    def of(cls, sums: Comparison) -> Self:
+        extra = sums.slippage + sums.fees - sums.paper_fees
+        return cls(
+            fills=sums.fills,
+            slippage=price_text(sums.slippage),
+            fees=price_text(sums.fees),
+            paper_fees=price_text(sums.paper_fees),
+            extra_cost=price_text(extra),
+            extra_cost_bp=10_000 * extra / sums.turnover if sums.turnover else None,
+        )
+
+
+class Standing(BaseModel):
+    environment: Environment
+    state: State
+    trouble: str | None = Field(examples=["Binance answered HTTP 429"])
+    lots: Lots = Field(description="What our orders add up to. Short is negative.")
+    paper_lots: Lots = Field(description="What paper holds from its next open.")
+    broker_long: Lots = Field(description="As the broker reported at `checked_at`.")
+    broker_short: Lots
+    checked_at: Time | None
+    execution: Execution
+    fees_paid: dict[str, Amount] = Field(description="All real fees, by asset.")
+
+    @classmethod
+    def of(cls, instrument: Instrument, standing: BrokerStanding) -> Self:
+        link = standing.link
+        return cls(
+            environment=link.environment,
+            state=standing.state,
+            trouble=link.trouble,
+            lots=lots_of(instrument, link.position),
+            paper_lots=instrument.lots(standing.paper_target),
+            broker_long=lots_of(instrument, link.found_long),
+            broker_short=lots_of(instrument, link.found_short),
+            checked_at=time_text(instrument, link.checked_at) if link.checked_at else None,
+            execution=Execution.of(standing.comparison),
+            fees_paid={asset: price_text(fee) for asset, fee in standing.fees.items()},
+        )
+
+
+class LiveFill(BaseModel):
+    number: int = Field(examples=[12])
+    time: Time
+    side: Literal["buy", "sell"]
+    lots: Lots
+    price: Price | None = Field(description="Null where a position was adopted, not traded.")
+    fee: Amount
+    fee_asset: Asset | None
+    paper_price: Price | None = Field(description="Null until paper has filled, or with no twin.")
+    paper_fee: Amount | None = Field(description="What paper pays on this size.")
+    slippage: Amount | None = Field(description="What the price cost beyond paper's.")
+    client_order_id: ClientId | None
+
+    @classmethod
+    def of(cls, instrument: Instrument, row: Row[Any]) -> Self:
+        twin = row.paper_price
+        return cls(
+            number=row.number,
+            time=time_text(instrument, row.time),
+            side="buy" if row.size > 0 else "sell",
+            lots=lots_of(instrument, abs(row.size)),
+            price=row.price and price_text(row.price),
+            fee=price_text(row.fee),
+            fee_asset=row.fee_asset,
+            paper_price=twin and price_text(twin),
+            paper_fee=twin and price_text(round(row.paper_fee)),
+            slippage=twin and price_text(row.size * (row.price - twin) // PRICE_SCALE),
+            client_order_id=row.client_id,
+        )
+
+
+class LiveOrder(BaseModel):
+    client_order_id: ClientId
+    time: Time
+    side: Literal["buy", "sell"]
+    lots: Lots
+    filled_lots: Lots
+    effect: Literal["open", "close"]
+    status: Status
+    detail: str | None = Field(
+        examples=["Binance answered HTTP 400: -2019 Margin is insufficient."]
+    )
+
+    @classmethod
+    def of(cls, instrument: Instrument, row: Row[Any]) -> Self:
+        return cls(
+            client_order_id=row.client_id,
+            time=time_text(instrument, row.created_at),
+            side="buy" if row.size > 0 else "sell",
+            lots=lots_of(instrument, abs(row.size)),
+            filled_lots=lots_of(instrument, abs(row.filled)),
+            effect="close" if row.reduces else "open",
+            status=row.status,
+            detail=row.detail,
+        )
+
+
+class LiveLedgerEntry(BaseModel):
+    number: int = Field(examples=[7])
+    fill: int = Field(examples=[4])
+    time: Time
+    kind: Literal["fee", "profit"]
+    debit: str = Field(examples=["fees"])
+    credit: str = Field(examples=["cash"])
+    amount: Amount
+    asset: Asset
+
+    @classmethod
+    def of(cls, instrument: Instrument, row: Row[Any]) -> Self:
+        spelled = {"time": time_text(instrument, row.time), "amount": price_text(row.amount)}
+        return cls(**row._asdict() | spelled, fill=row.fill_number)

@@ -1,0 +1,115 @@
+// An account at its broker: the real position, and real fills against paper fills.
+
+import { accountPath, download, get, newestOnly, send } from "./api.js";
+import { fill, h } from "./dom.js";
+import { NONE, capitalised, count, decimal, moment, plural, price, signed } from "./format.js";
+import { ask } from "./parts/dialog.js";
+import { side, state, tag } from "./parts/labels.js";
+import { empty, facts, notice, segments } from "./parts/panels.js";
+import { pagedList, table } from "./parts/table.js";
+import { canAct } from "./service.js";
+
+const STATES = {
+  ok: ["good", "Reconciled"],
+  waiting: ["idle", "Waiting for a bar"],
+  ordering: ["idle", "Order under way"],
+  halted: ["bad", "Halted", "No order is sent, and any position at the broker stays open."],
+  failing: ["bad", "Cannot trade"],
+  off: ["warn", "Not routed", "No service sends its orders, and any position at the broker stays open."],
+  unexplained: ["bad", "Unexplained position", "Our orders do not add up to what the broker holds. It is left as it is."],
+};
+const ORDER_TONES = { rejected: "bad", lost: "warn", unfilled: "warn", partial: "warn" };
+
+const TIME = ["Time", (item) => `${moment(item.time)}${item.time.slice(16, 19)}`];
+const SIDE = ["Side", (item) => side(item.side, item.lots)];
+const LISTS = {
+  Fills: [
+    TIME,
+    SIDE,
+    ["Real price", (fill) => (fill.price ? price(fill.price) : tag("Adopted")), "number"],
+    ["Paper price", (fill) => price(fill.paper_price), "number"],
+    ["Price cost", (fill) => signed(fill.slippage), "number"],
+    ["Real fee", (fill) => (fill.fee_asset ? `${price(fill.fee)} ${fill.fee_asset}` : NONE), "number"],
+    ["Paper fee", (fill) => price(fill.paper_fee), "number"],
+  ],
+  Orders: [
+    TIME,
+    SIDE,
+    ["Filled", (order) => count(order.filled_lots), "number"],
+    ["Outcome", (order) => tag(capitalised(order.status), ORDER_TONES[order.status])],
+    ["Detail", (order) => order.detail ?? h("span.muted", order.client_order_id)],
+  ],
+  Ledger: [
+    TIME,
+    ["Debit", (entry) => entry.debit],
+    ["Credit", (entry) => entry.credit],
+    ["Amount", (entry) => `${price(entry.amount)} ${entry.asset}`, "number"],
+  ],
+};
+
+export function mountLive(container, name) {
+  const [summary, tools, place] = [h("div.rows"), h("div"), h("div")];
+  container.append(h("div.rows", summary, tools, place));
+  let list;
+
+  function choose(title) {
+    const path = `${accountPath(name)}/live-${title.toLowerCase()}`;
+    const nothing = () => empty("Nothing yet", "The first order follows the next fresh signal.");
+    list = pagedList(path, { order: "desc", limit: 6 }, (items) => (items.length ? table(LISTS[title], items) : nothing()));
+    const titles = Object.fromEntries(Object.keys(LISTS).map((each) => [each, each]));
+    const lists = segments("Live lists", titles, title, (other) => (choose(other), list.refresh()));
+    fill(tools, h("div.tools", lists, h("button", { onclick: () => download(`${path}.csv`) }, "Download live CSV")));
+    place.replaceChildren(list.element);
+  }
+
+  choose("Fills");
+  const show = (standing) => fill(summary, warning(name, standing), figures(standing));
+  const refresh = newestOnly(() => get(`${accountPath(name)}/live`), show);
+  return () => Promise.all([refresh(), list.refresh()]);
+}
+
+const position = (lots) => side(lots > 0 ? "long" : lots < 0 ? "short" : "flat", Math.abs(lots));
+
+function warning(name, standing) {
+  const [tone, lead, text = standing.trouble] = STATES[standing.state];
+  const oneSided = !(standing.broker_long && standing.broker_short);
+  const adoptable = standing.state === "unexplained" && oneSided && canAct();
+  const adopt = h("button", { onclick: () => askToAdopt(name, standing.broker_long - standing.broker_short) }, "Adopt it");
+  return text && notice(tone, `${lead}:`, [text, " ", adoptable && adopt]);
+}
+
+function figures({ execution, ...standing }) {
+  const reported = [standing.broker_long, -standing.broker_short].filter(Boolean);
+  const paid = Object.entries(standing.fees_paid).map(([asset, fee]) => `${decimal(fee)} ${asset}`);
+  return h(
+    "div.fields",
+    facts(
+      ["State", state(...STATES[standing.state].slice(0, 2))],
+      ["Live position", position(standing.lots)],
+      standing.state === "unexplained" && ["The broker reports", h("span.together", (reported.length ? reported : [0]).map(position))],
+      ["Paper from the next open", position(standing.paper_lots)],
+      ["Last compared", moment(standing.checked_at)],
+      ["Real fees paid", paid.join(", ") || NONE],
+    ),
+    facts(
+      ["Set against paper", plural(execution.fills, "fill")],
+      ["Price cost", signed(execution.slippage)],
+      ["Fees beyond paper's", signed(execution.fees - execution.paper_fees)],
+      ["Cost of real execution", h("strong", signed(execution.extra_cost))],
+      ["Of turnover", execution.extra_cost_bp === null ? NONE : `${signed(execution.extra_cost_bp)} bp`],
+    ),
+  );
+}
+
+function askToAdopt(name, lots) {
+  ask({
+    title: `Adopt the position of ${name}?`,
+    verb: "Adopt",
+    tone: "danger",
+    body: [
+      h("p", "Nothing is traded now. Once the account is resumed, it trades from this position to its target."),
+      facts(["The broker reports", position(lots)]),
+    ],
+    act: () => send("POST", `${accountPath(name)}/adopt`, { lots }),
+  });
+}
