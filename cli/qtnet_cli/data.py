@@ -20,12 +20,15 @@ def check(
     as_json: options.AsJson = False,
 ) -> None:
     """Read a file and say what it holds."""
-    from qtnet.market.hours import local_time
+    from qtnet.market.findings import examine
+    from qtnet.market.reader import read_file
+    from qtnet_cli.checking import check_lines, check_summary
 
-    bars = reading.read(file, instrument, contract, read)
-    first, last = (local_time(bars.instrument, t).isoformat() for t in bars.rows["time"][[0, -1]])
-    found = {"bars": len(bars), "first": first, "last": last, "bar_minutes": bars.minutes}
-    (print_json if as_json else print_figures)(found)
+    found = read_file(file, instrument, reading.read_options(contract, read))
+    if as_json:
+        print_json(check_summary(found, examine(found.bars)))
+    else:
+        print_figures(check_lines(found, examine(found.bars)))
 
 
 @app.command()
@@ -39,10 +42,10 @@ def synth(
     seed: options.Seed = 0,
 ) -> None:
     """Write made-up minute bars with a planted edge."""
-    from qtnet.market.frames import bars_frame, write_frame
+    from qtnet.market.frames import write_bars
     from qtnet.market.instrument import load_instrument
     from qtnet.market.synthetic import PlantedMarket
 
     bars = PlantedMarket(edge).bars(load_instrument(instrument), days, seed)
-    write_frame(bars_frame(bars), out)
+    write_bars(bars, out)
     print(f"Wrote {len(bars)} made-up bars, {bars.day(0)} to {bars.day(-1)}, to {out}")

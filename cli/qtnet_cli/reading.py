@@ -5,22 +5,49 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qtnet_cli.options import key_values
+from qtnet.errors import SettingError
+from qtnet_cli.output import tell
 
 if TYPE_CHECKING:
     from qtnet.market.bars import Bars
+    from qtnet.market.reader import ReadOptions
 
 Contract = Annotated[
     str | None, typer.Option(metavar="NAME", help="Say that the file holds this one contract.")
 ]
 Reading = Annotated[
     list[str] | None,
-    typer.Option("--read", metavar="KEY=VALUE", help="Settle what the file leaves open."),
+    typer.Option(
+        "--read",
+        metavar="KEY=VALUE",
+        help="Settle what the file leaves open: zone, time_marks, date_order, decimal, columns, "
+        "symbol, minutes, night_dates, duplicates, outside_hours or bad_rows.",
+    ),
 ]
 
 
-def read(file: Path, instrument: str, contract: str | None, reading: list[str] | None) -> "Bars":
-    from qtnet.market.reader import ReadOptions, read_bars
+def read_options(contract: str | None, reading: list[str] | None) -> "ReadOptions":
+    from qtnet.market.reader import ReadOptions
 
-    options: dict[str, object] = {"contract": contract, **key_values(reading)}
-    return read_bars(file, instrument, ReadOptions(**options))  # type: ignore[arg-type]
+    keys = {"contract": contract}
+    for key, equals, value in (setting.partition("=") for setting in reading or []):
+        name = key.replace("-", "_")
+        if not equals or name not in ReadOptions.model_fields:
+            known = ", ".join(ReadOptions.model_fields)
+            raise SettingError(f"--read {key!r}: give KEY=VALUE, where KEY is one of {known}")
+        keys[name] = value
+    return ReadOptions.checked(**keys)
+
+
+def read(file: Path, instrument: str, contract: str | None, reading: list[str] | None) -> "Bars":
+    """Read bars, and tell on standard error what is amiss with them."""
+    from qtnet.market.findings import bad_prints
+    from qtnet.market.reader import read_file
+
+    found = read_file(file, instrument, read_options(contract, reading))
+    for warning in found.warnings:
+        tell(f"Note: {warning}")
+    if suspects := bad_prints(found.bars):
+        first = f"{suspects[0].price} at {suspects[0].time.isoformat()}"
+        tell(f"Note: bad prints are traded as they stand: {len(suspects)} (first: {first})")
+    return found.bars

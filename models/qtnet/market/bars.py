@@ -1,7 +1,7 @@
 """Checked bars: the one form in which prices reach the step."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Self
@@ -18,6 +18,8 @@ from qtnet.money import MAX_PRICE, PRICE_SCALE, price_units
 
 PRICES = ("open", "high", "low", "close")
 EARLIEST, LATEST = 315_532_800, 4_102_444_800  # 1980 and 2100
+RANGES = {"volume": (0, 1e18), "funding": (-1, 1)}
+_BLOCK = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,20 +83,14 @@ def make_bars(
     time = columns["time"]
     if not len(time) or time.min() < EARLIEST or time.max() > LATEST:
         raise BarError("a bar's time is not between 1980 and 2100" if len(time) else "no bars")
-    rows = np.zeros(len(time), BAR)
-    rows["time"] = time
     for name in PRICES:
-        values = columns[name]
-        sound = (values >= 1 / PRICE_SCALE) & (values <= MAX_PRICE)
+        sound = (columns[name] >= 1 / PRICE_SCALE) & (columns[name] <= MAX_PRICE)
         _refuse(instrument, time, ~sound, f"its {name} is not a price above 0 and up to 1e9")
-        rows[name] = np.rint(values * PRICE_SCALE)
-    for name, low, high in (("volume", 0, 1e18), ("funding", -1, 1)):
+    for name, (low, high) in RANGES.items():
         if name in columns:
             sound = (columns[name] >= low) & (columns[name] <= high)
             _refuse(instrument, time, ~sound, f"its {name} is not a number from {low} to {high}")
-    rows["volume"] = columns.get("volume", 0)
-    rows["funding"] = np.rint(columns.get("funding", 0) * PRICE_SCALE)
-    rows["contract"] = columns.get("contract", 0)
+    rows = scaled_rows(columns)
     _refuse(instrument, time, rows["high"] < rows["low"], "its high is below its low")
     outside = (np.maximum(rows["open"], rows["close"]) > rows["high"]) | (
         np.minimum(rows["open"], rows["close"]) < rows["low"]
@@ -102,6 +98,17 @@ def make_bars(
     _refuse(instrument, time, outside, "its open or close lies outside its low and high")
     _refuse(instrument, time[1:], time[1:] <= time[:-1], "it is not later than the bar before")
     return place_bars(instrument, rows, minutes, contracts or {})
+
+
+def scaled_rows(columns: Mapping[str, Array]) -> Array:
+    """Copy columns of plain numbers, which are already checked, into `BAR` records."""
+    rows = np.zeros(len(columns["time"]), BAR)
+    given = {n: np.broadcast_to(columns[n], len(rows)) for n in BAR.names or () if n in columns}
+    for block in _blocks(len(rows)):
+        for name, values in given.items():
+            scale = name in PRICES or name == "funding"
+            rows[name][block] = np.rint(values[block] * PRICE_SCALE) if scale else values[block]
+    return rows
 
 
 def place_bars(
@@ -112,18 +119,9 @@ def place_bars(
         return Bars(instrument, minutes or 1, rows, contracts)
     time = np.ascontiguousarray(rows["time"])
     sessions = sessions_between(instrument, int(time[0]), int(time[-1]))
-    index, inside = locate(sessions, time)
-    _refuse(instrument, time, ~inside, f"it is outside {instrument.symbol}'s trading hours")
-    _refuse(instrument, time, time % 60 != 0, "it does not end on a whole minute")
-    for name in ("day", "previous_day", "day_minutes", "price_limit"):
-        rows[name] = sessions[name][index]
-    rows["minute"] = sessions["minutes_before"][index] + (time - sessions["start"][index]) // 60
     minutes = minutes or bar_length(time)
-    rows["minutes"] = minutes
-    rows["hides_roll"] = sessions["near_expiry"][index] & (rows["contract"] == 0)
-    if instrument.expiry and instrument.expiry.price_limit:
-        expiry_days = np.flatnonzero(sessions["expires"][index])
-        _widen_limits(rows, expiry_days, contracts, price_units(instrument.expiry.price_limit))
+    for block in _blocks(len(rows)):
+        _place_block(instrument, rows[block], time[block], sessions, minutes, contracts)
     return Bars(instrument, minutes, rows, contracts)
 
 
@@ -132,6 +130,35 @@ def bar_length(ends: Array) -> int:
     steps = np.diff(ends) // 60
     counts = np.bincount(steps[(steps > 0) & (steps <= 240)], minlength=2)
     return int(counts[1:].argmax()) + 1
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    """Records are filled a field at a time, which is quickest while they stay in the cache."""
+    return (slice(first, first + _BLOCK) for first in range(0, count, _BLOCK))
+
+
+def _place_block(
+    instrument: Instrument,
+    rows: Array,
+    time: Array,
+    sessions: Array,
+    minutes: int,
+    contracts: Mapping[int, str],
+) -> None:
+    first, last = locate(sessions, np.array([time.min(), time.max()]))[0]
+    sessions = sessions[first : last + 1]
+    index, inside = locate(sessions, time)
+    _refuse(instrument, time, ~inside, f"it is outside {instrument.symbol}'s trading hours")
+    _refuse(instrument, time, time // 60 * 60 != time, "it does not end on a whole minute")
+    for name in ("day", "previous_day", "day_minutes", "price_limit"):
+        rows[name] = sessions[name][index]
+    rows["minute"] = sessions["minutes_before"][index] + (time - sessions["start"][index]) // 60
+    rows["minutes"] = minutes
+    if instrument.expiry:
+        rows["hides_roll"] = sessions["near_expiry"][index] & (rows["contract"] == 0)
+        if instrument.expiry.price_limit:
+            expiry_days = np.flatnonzero(sessions["expires"][index])
+            _widen_limits(rows, expiry_days, contracts, price_units(instrument.expiry.price_limit))
 
 
 def _widen_limits(rows: Array, on_expiry: Array, contracts: Mapping[int, str], limit: int) -> None:

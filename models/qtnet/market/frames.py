@@ -10,6 +10,7 @@ from qtnet.market.bars import PRICES, Bars
 from qtnet.market.instrument import Instrument
 from qtnet.money import PRICE_SCALE
 
+END_TIME = "end_time"
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%:z"
 
 
@@ -34,10 +35,15 @@ def bars_frame(bars: Bars) -> pl.DataFrame:
     return frame
 
 
+def write_bars(bars: Bars, path: Path) -> None:
+    """Write bars under a header that says which end of a bar its time marks."""
+    write_frame(bars_frame(bars).rename({"time": END_TIME}), path)
+
+
 def write_frame(frame: pl.DataFrame, path: Path) -> None:
     """Write Parquet if the name ends in .parquet, and CSV otherwise."""
     with replacing(path) as draft:
-        if path.suffix == ".parquet":
+        if path.suffix.lower() == ".parquet":
             frame.write_parquet(draft)
         else:
             frame.write_csv(draft, datetime_format=TIME_FORMAT)

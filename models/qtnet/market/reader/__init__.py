@@ -1,72 +1,107 @@
-"""Read a file of bars."""
+"""Read bars as traders have them. What a file leaves open is asked, never guessed."""
 
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from qtnet.errors import BarError
-from qtnet.market.bars import PRICES, Bars, bar_length, code_contracts, make_bars
-from qtnet.market.hours import locate, sessions_between
+from qtnet.market.bars import Bars, contract_code, place_bars, scaled_rows
 from qtnet.market.instrument import Instrument, load_instrument
+from qtnet.market.reader.contracts import name_contracts
+from qtnet.market.reader.dates import settle_date_order, settle_night_dates
+from qtnet.market.reader.grids import check_rows, grids
+from qtnet.market.reader.options import ReadOptions
+from qtnet.market.reader.placing import Placing, place_rows
+from qtnet.market.reader.rows import LeftOut, Rows
+from qtnet.market.reader.soundness import NOT_A_BAR, check_funding, fill_gaps, keep_sound
+from qtnet.market.reader.sources import Unpacker
+from qtnet.market.reader.tables import NUMBERS, Habits, read_table
+from qtnet.market.reader.zones import on_whole_minutes
+
+__all__ = ["BarWarning", "ReadOptions", "Reading", "read_bars", "read_file"]
+
+
+class BarWarning(UserWarning):
+    """Rows were left out, or a file is not quite what it seems."""
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    """What a file cannot always say for itself."""
+class Reading:
+    """Bars, and how they were made of a file."""
 
-    contract: str | None = None
-    time_marks: Literal["start", "end"] | None = None
+    bars: Bars
+    files: int
+    columns: dict[str, str]
+    placing: Placing
+    left_out: list[LeftOut]
+    notes: list[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        """List what a user should hear of without asking."""
+        return [*(str(rows) for rows in self.left_out if rows.reason != NOT_A_BAR), *self.notes]
 
 
 def read_bars(
     path: str | Path, instrument: str | Path | Instrument, options: ReadOptions | None = None
 ) -> Bars:
-    """Read CSV or Parquet with the columns time, open, high, low and close."""
-    path, options = Path(path), options or ReadOptions()
+    """Read a file, an archive or a folder, with a `BarWarning` for each thing that is amiss."""
+    reading = read_file(path, instrument, options)
+    for warning in reading.warnings:
+        warnings.warn(warning, BarWarning, stacklevel=2)
+    return reading.bars
+
+
+def read_file(
+    path: str | Path, instrument: str | Path | Instrument, options: ReadOptions | None = None
+) -> Reading:
+    """Read as `read_bars` does, and tell how."""
+    options = options or ReadOptions()
     if not isinstance(instrument, Instrument):
         instrument = load_instrument(instrument)
-    if not path.exists():
-        raise BarError(f"{path}: no such file")
-    try:
-        frame = _read(path, instrument)
-        columns = {
-            name: frame[name].cast(pl.Float64).to_numpy()
-            for name in (*PRICES, "volume", "funding")
-            if name in PRICES or name in frame
-        }
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise BarError(f"{path}: {str(error).splitlines()[0]}") from error
-    times = frame["time"].dt.epoch("s").to_numpy()
-    minutes = bar_length(times)
-    marks = options.time_marks or _time_marks(instrument, times, minutes)
-    columns["time"] = times + (60 * minutes if marks == "start" else 0)
-    named = "contract" in frame and not options.contract
-    columns["contract"], contracts = code_contracts(
-        frame["contract"].to_list() if named else [options.contract]
+    rows, habits, columns = _gather(Path(path).expanduser(), instrument, options)
+    settle_date_order(rows, options)
+    keep_sound(rows, options)
+    fill_gaps(rows)
+    settle_night_dates(rows, instrument, options)
+    closing = on_whole_minutes(rows)
+    name_contracts(rows, instrument, options, any(one.names_contracts for one in habits))
+    placing = place_rows(rows, instrument, habits, options, closing)
+    check_funding(rows, placing.minutes)
+    bars = _bars(rows.frame, instrument, placing.minutes, options.contract)
+    return Reading(bars, len(rows.files), columns, placing, rows.left_out, rows.notes)
+
+
+def _gather(
+    path: Path, instrument: Instrument, options: ReadOptions
+) -> tuple[Rows, list[Habits], dict[str, str]]:
+    tables, empty, count = [], [], 0
+    for grid in (grid for source in Unpacker().sources(path) for grid in grids(source)):
+        if table := read_table(grid, instrument, options):
+            tables.append(table)
+            check_rows(str(path), count := count + len(table.frame))
+        elif any(map(any, grid.head)) or grid.separator:
+            empty.append(grid.name)
+    if not tables:
+        raise BarError(f"{path} holds no bars: no rows have a time, an open, high, low and close")
+    frames = (t.frame.with_columns(file=pl.lit(n, pl.UInt16)) for n, t in enumerate(tables))
+    rows = Rows(pl.concat(frames, how="diagonal"), [table.name for table in tables])
+    if empty:
+        rows.notes.append(f"no bars are in {len(empty)} of the files (first: {empty[0]})")
+    return rows, [table.habits for table in tables], tables[0].columns
+
+
+def _bars(frame: pl.DataFrame, instrument: Instrument, minutes: int, contract: str | None) -> Bars:
+    columns = {name: frame[name].to_numpy() for name in ("time", *NUMBERS) if name in frame}
+    names = frame["name"].drop_nulls().unique().to_list() if "name" in frame else [contract]
+    codes = {name: contract_code(name) for name in names if name}
+    columns["contract"] = (
+        frame["name"].replace_strict(codes, default=0, return_dtype=pl.Int64).to_numpy()
+        if "name" in frame
+        else np.array(contract_code(contract))
     )
-    ends = columns["time"]
-    inside = locate(sessions_between(instrument, int(ends[0]), int(ends[-1])), ends)[1]
-    if 0.9 < inside.mean() < 1:
-        warnings.warn(f"{(~inside).sum()} rows outside the hours are left out", stacklevel=2)
-        columns = {name: v[inside] if len(v) > 1 else v for name, v in columns.items()}
-    return make_bars(instrument, columns, minutes, contracts)
-
-
-def _read(path: Path, instrument: Instrument) -> pl.DataFrame:
-    frame = pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path)
-    time = frame["time"].str.to_datetime() if frame["time"].dtype == pl.String else frame["time"]
-    if getattr(time.dtype, "time_zone", None) is None:
-        time = time.dt.replace_time_zone(instrument.zone)
-    return frame.with_columns(time).sort("time")
-
-
-def _time_marks(instrument: Instrument, times: np.ndarray, minutes: int) -> str:
-    sessions = sessions_between(instrument, int(times[0]), int(times[-1]))
-    as_ends, as_starts = (locate(sessions, times + shift)[1].sum() for shift in (0, 60 * minutes))
-    if as_starts == as_ends:
-        return "start" if times[0] in sessions["start"] else "end"
-    return "start" if as_starts > as_ends else "end"
+    contracts = {code: name for name, code in codes.items()}
+    return place_bars(instrument, scaled_rows(columns), minutes, contracts)

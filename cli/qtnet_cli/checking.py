@@ -1,0 +1,82 @@
+"""What `qtnet data check` prints."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from datetime import date
+from itertools import islice
+from typing import Any
+
+from qtnet.market.findings import Findings
+from qtnet.market.hours import local_time
+from qtnet.market.reader import Reading
+
+_MOST_LISTED = 3
+
+
+def check_summary(reading: Reading, findings: Findings) -> dict[str, Any]:
+    bars, placing = reading.bars, reading.placing
+    first, last = (local_time(bars.instrument, time) for time in bars.rows["time"][[0, -1]])
+    summary = {
+        "bars": len(bars),
+        "first": first,
+        "last": last,
+        "bar_minutes": bars.minutes,
+        "time_marks": placing.marking.marks,
+        "time_marks_because": placing.marking.because,
+        "zone": placing.zone,
+        "files": reading.files,
+        "columns": reading.columns,
+        **asdict(findings),
+        "left_out": [asdict(rows) for rows in reading.left_out],
+        "notes": reading.notes,
+    }
+    return {key: _plain(value) for key, value in summary.items()}
+
+
+def check_lines(reading: Reading, findings: Findings) -> dict[str, object]:
+    summary = check_summary(reading, findings)
+    rolls = (f"{r.time:%Y-%m-%d} {r.old} to {r.new}, jump {r.jump}" for r in findings.rolls)
+    prints = (f"{p.time:%Y-%m-%d %H:%M} {p.price} amid {p.neighbours}" for p in findings.bad_prints)
+    locked = (
+        f"{x.first:%Y-%m-%d %H:%M}, {x.bars} bars at {x.price}{', the limit' * x.at_limit}"
+        for x in findings.locked
+    )
+    hidden = findings.gaps_taken_as_rolls
+    lines = {
+        "Bars": f"{summary['bars']} of {reading.bars.minutes} min, on {findings.days} trading days",
+        "First ends": summary["first"],
+        "Last ends": summary["last"],
+        "Times mark": f"each bar's {summary['time_marks']}, {summary['time_marks_because']}",
+        "Read in": summary["zone"],
+        "Columns": ", ".join(
+            role if name.lower() == role else f"{role} from {name!r}"
+            for role, name in reading.columns.items()
+        ),
+        "Missing bars": findings.missing_bars,
+        "Missing days": _some(findings.missing_days, map(str, findings.missing_days)),
+        "Rolls": _some(findings.rolls, rolls)
+        + f" named; {hidden} gaps near expiry are taken as rolls (see --contract)" * bool(hidden),
+        "Left out": "; ".join(map(str, reading.left_out)) or "none",
+        "Bad prints": _some(findings.bad_prints, prints),
+        "Locked": _some(findings.locked, locked),
+    }
+    notes = list(reading.notes)
+    if holidays := findings.holidays_with_bars:
+        notes.append(f"bars are kept on holidays: {_some(holidays, map(str, holidays))}")
+    if findings.share_off_tick > 0.1:
+        tick = reading.bars.instrument.tick
+        notes.append(f"{findings.share_off_tick:.0%} of closes are off the tick of {tick}")
+    return lines | ({"Notes": "; ".join(notes)} if notes else {})
+
+
+def _some(items: Sequence[object], texts: Iterable[str]) -> str:
+    more = "; ..." * (len(items) > _MOST_LISTED)
+    return f"{len(items)} ({'; '.join(islice(texts, _MOST_LISTED))}{more})" if items else "none"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_plain(inner) for inner in value]
+    return value.isoformat() if isinstance(value, date) else value

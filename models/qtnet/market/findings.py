@@ -1,0 +1,149 @@
+"""What is worth knowing about bars before trusting a result on them."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+import numpy as np
+
+from qtnet.compiled import Array
+from qtnet.market.bars import Bars
+from qtnet.market.calendar import day_date
+from qtnet.market.hours import local_time, open_sessions
+from qtnet.money import PRICE_SCALE, price_text, price_units
+
+SPIKE_LEAST, SPIKE_MOVES = 0.02, 40
+LOCKED_MINUTES = 15
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class Roll:
+    """The first bar of another contract, and its open less the close before."""
+
+    time: datetime
+    old: str | None
+    new: str | None
+    jump: str
+
+
+@dataclass(frozen=True)
+class BadPrint:
+    """A price far from the bars on both sides."""
+
+    time: datetime
+    price: str
+    neighbours: str
+
+
+@dataclass(frozen=True)
+class Locked:
+    """Bars in a row that all trade at one price."""
+
+    first: datetime
+    last: datetime
+    bars: int
+    price: str
+    at_limit: bool
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`missing_bars` counts within the days that have bars, from the first bar to the last."""
+
+    days: int
+    missing_bars: int
+    missing_days: list[date]
+    holidays_with_bars: list[date]
+    rolls: list[Roll]
+    gaps_taken_as_rolls: int
+    bad_prints: list[BadPrint]
+    locked: list[Locked]
+    share_off_tick: float
+
+
+def examine(bars: Bars) -> Findings:
+    rows, starts = bars.rows, bars.day_starts()
+    days = rows["day"][starts]
+    sessions = open_sessions(bars.instrument, int(rows["time"][0]), int(rows["time"][-1]))
+    due = np.unique(sessions["day"])
+    closes = _sample(rows)["close"]
+    return Findings(
+        days=len(days),
+        missing_bars=_missing_bars(bars, starts, np.isin(days, due)),
+        missing_days=[day_date(d) for d in np.setdiff1d(due, days) if days[0] < d < days[-1]],
+        holidays_with_bars=[day_date(day) for day in np.setdiff1d(days, due)],
+        rolls=_rolls(bars),
+        gaps_taken_as_rolls=int(rows["hides_roll"][starts[1:]].sum()),
+        bad_prints=bad_prints(bars),
+        locked=_locked(bars, starts),
+        share_off_tick=float(np.mean(closes % price_units(bars.instrument.tick) != 0)),
+    )
+
+
+def bad_prints(bars: Bars) -> list[BadPrint]:
+    """Find prices that lie 2%, and 40 typical bars' moves, beyond the bars on both sides."""
+    rows, sample = bars.rows, _sample(bars.rows)
+    typical = np.mean(np.minimum(1 - sample["low"] / sample["high"], SPIKE_LEAST))
+    factor = 1 + max(SPIKE_LEAST, SPIKE_MOVES * float(typical))
+    close = rows["close"].astype(np.float32)
+    before = close[:-2]
+    far = (rows["high"][1:-1] > factor * before) | (rows["low"][1:-1] < before / factor)
+    found = []
+    for index in np.flatnonzero(far) + 1:
+        bar, around = rows[index], rows["close"][[index - 1, index + 1]]
+        high = bar["high"] > factor * around.max()
+        if high or bar["low"] < around.min() / factor:
+            price = price_text(bar["high" if high else "low"])
+            found.append(BadPrint(_end(bars, index), price, price_text(around[0])))
+    return found
+
+
+def _sample(rows: Array) -> Array:
+    return rows[:: len(rows) // _SAMPLE + 1]
+
+
+def _end(bars: Bars, index: int | np.integer) -> datetime:
+    return local_time(bars.instrument, bars.rows["time"][index])
+
+
+def _missing_bars(bars: Bars, starts: Array, due: Array) -> int:
+    rows = bars.rows
+    minutes = rows["day_minutes"][starts].astype(np.int64)
+    minutes[-1] = rows["minute"][-1]
+    minutes[0] -= max(rows["minute"][0] - bars.minutes, 0)
+    expected, present = -(-minutes // bars.minutes), np.diff(starts, append=len(rows))
+    return int(np.maximum(expected - present, 0)[due].sum())
+
+
+def _rolls(bars: Bars) -> list[Roll]:
+    rows = bars.rows
+    changes = (np.flatnonzero(np.diff(rows["contract"])) + 1).tolist() if bars.contracts else []
+    return [
+        Roll(
+            _end(bars, index),
+            bars.contract(index - 1),
+            bars.contract(index),
+            price_text(rows["open"][index] - rows["close"][index - 1]),
+        )
+        for index in changes
+        if rows["contract"][index]
+    ]
+
+
+def _locked(bars: Bars, day_starts: Array) -> list[Locked]:
+    rows = bars.rows
+    flat = np.flatnonzero(rows["high"] == rows["low"])
+    breaks = (np.diff(flat, prepend=-2) != 1) | (np.diff(rows["close"][flat], prepend=0) != 0)
+    begins = np.flatnonzero(breaks)
+    lengths = np.diff(begins, append=len(flat))
+    long = (lengths * bars.minutes >= LOCKED_MINUTES) & (lengths > 1)
+    found = []
+    for first, count in zip(flat[begins[long]], lengths[long].tolist(), strict=True):
+        bar = rows[first]
+        yesterday = day_starts[np.searchsorted(day_starts, first, "right") - 1] - 1
+        # The limit is set from the settlement, which lies near the day's close but not on it.
+        move = abs(bar["close"] / rows["close"][max(yesterday, 0)] - 1)
+        at_limit = bool(0 < 0.75 * bar["price_limit"] / PRICE_SCALE <= move)
+        span = _end(bars, first), _end(bars, first + count - 1)
+        found.append(Locked(*span, count, price_text(bar["close"]), at_limit))
+    return found

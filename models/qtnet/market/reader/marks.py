@@ -1,0 +1,101 @@
+"""Find how long the bars are, and whether a time marks a bar's start or its end."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qtnet.compiled import Array
+from qtnet.market.bars import bar_length
+from qtnet.market.reader.layouts import Marks
+from qtnet.market.reader.options import MAX_BAR_MINUTES
+from qtnet.market.reader.rows import Rows
+
+_RUN = 20
+_SHORT_MINUTES = 15
+
+
+@dataclass(frozen=True)
+class Marking:
+    """Which end of a bar its time marks, and how that is known."""
+
+    marks: Marks
+    because: str
+    firm: bool = True
+
+
+def find_length(rows: Rows) -> int:
+    """Read the length from the steps between times, which are in order."""
+    time = rows.time
+    steps = np.diff(time)
+    if not ((steps > 0) & (steps <= 60 * MAX_BAR_MINUTES)).any():
+        raise rows.error(
+            0,
+            f"no two bars lie within {MAX_BAR_MINUTES} minutes of each other, and daily bars are "
+            "not read: if these are shorter ones, give their length with --read minutes=1",
+        )
+    minutes = bar_length(time)
+    odd = np.flatnonzero((steps != 60 * minutes) & (steps <= 60 * MAX_BAR_MINUTES))
+    changes = np.cumsum((np.diff(steps[odd], prepend=0) != 0) | (np.diff(odd, prepend=0) != 1))
+    if (runs := changes[_RUN:] == changes[:-_RUN]).any():
+        index = odd[runs.argmax()]
+        raise rows.error(
+            index,
+            f"bars are {steps[index] // 60} minutes long from here, but {minutes} elsewhere: keep "
+            f"one length, or take them all as that with --read minutes={minutes}",
+        )
+    return minutes
+
+
+def marks_by_hours(time: Array, minutes: int, sessions: Array) -> Marking | None:
+    """Only a start can stand at an opening, and only an end at a close.
+
+    A time counts only where the file stops at that edge too: one that holds hours beyond the
+    instrument's has times on both edges, whatever they mark.
+    """
+    step = 60 * minutes
+    opens = np.setdiff1d(sessions["start"], sessions["end"])
+    closes = np.setdiff1d(sessions["end"], sessions["start"])
+    starts = int((_has(time, opens) & ~_has(time, opens - step)).sum())
+    ends = int((_has(time, closes) & ~_has(time, closes + step)).sum())
+    if max(starts, ends) <= 1.5 * min(starts, ends):
+        return None
+    because = f"by the trading hours: {starts} stand at an opening, {ends} at a close"
+    return Marking("start" if starts > ends else "end", because, firm=starts + ends > 1)
+
+
+def marks_by_first_time(time: Array, minutes: int, sessions: Array) -> Marking | None:
+    """With no edge of the hours in it, a file still tends to begin where a session does."""
+    first, last, step = int(time[0]), int(time[-1]), 60 * minutes
+    opens, closes = sessions["start"], sessions["end"]
+    # Long bars begin there too often by chance, so their last time must agree.
+    short = minutes <= _SHORT_MINUTES
+    if (
+        first in opens
+        and first in closes
+        and (last + step in closes or (short and last not in closes))
+    ):
+        return Marking("start", "as the first one is a trading day's opening", firm=False)
+    if first - step in opens and (last in closes or (short and last + step not in closes)):
+        return Marking("end", "as the first one is a bar after an opening", firm=False)
+    return None
+
+
+def bar_ends(time: Array, minutes: int, marks: Marks, sessions: Array) -> tuple[Array, Array]:
+    """Give each bar's end, and whether it is outside the hours. A close cuts a bar short."""
+    step = 60 * minutes
+    ends = time + step if marks == "start" else time.copy()
+    outside = np.zeros(len(ends), bool)
+    # Times are in order, so the few sessions are looked up among the many bars.
+    shut = np.searchsorted(ends, sessions["end"][:-1], "right")
+    reopened = np.searchsorted(ends, sessions["start"][1:], "right")
+    for session in np.flatnonzero(reopened > shut):
+        first, close = shut[session], sessions["end"][session]
+        if ends[first] - step < close and (first == 0 or ends[first - 1] < close):
+            ends[first] = close
+            first += 1
+        outside[first : reopened[session]] = True
+    return ends, outside
+
+
+def _has(time: Array, wanted: Array) -> Array:
+    return np.asarray(time[np.minimum(np.searchsorted(time, wanted), len(time) - 1)] == wanted)

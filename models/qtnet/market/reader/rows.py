@@ -1,0 +1,57 @@
+"""Rows on their way to becoming bars, each knowing the line that it came from."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from qtnet.compiled import Array
+from qtnet.errors import BarError
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Rows that gave no bar, all for one reason."""
+
+    reason: str
+    rows: int
+    first: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.rows} row{'s' * (self.rows != 1)} left out, {self.reason} (first: {self.first})"
+        )
+
+
+@dataclass
+class Rows:
+    """`frame` has `file`, which is a place in `files`, and `line`, beside the bars' own columns."""
+
+    frame: pl.DataFrame
+    files: list[str]
+    left_out: list[LeftOut] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def time(self) -> Array:
+        return self.frame["time"].to_numpy()
+
+    def set_time(self, time: Array) -> None:
+        self.frame = self.frame.with_columns(time=pl.Series(time))
+
+    def where(self, index: int) -> str:
+        return f"{self.files[self.frame['file'][index]]} line {self.frame['line'][index]}"
+
+    def error(self, index: int | np.integer, cause: str) -> BarError:
+        return BarError(f"{self.where(int(index))}: {cause}")
+
+    def leave_out(self, which: pl.Series | Array, reason: str) -> None:
+        which = pl.Series(which)
+        if count := int(which.sum()):
+            self.left_out.append(LeftOut(reason, count, self.where(which.arg_max() or 0)))
+            self.frame = self.frame.filter(~which)
+            if self.frame.is_empty():
+                raise BarError(f"no bars are left: {self.left_out[-1]}")

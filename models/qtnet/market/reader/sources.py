@@ -1,0 +1,138 @@
+"""Open a file, an archive or a folder, within limits."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO
+
+from qtnet.errors import BarError
+
+MAX_BYTES = 2**30
+MAX_FILES = 20_000
+MAX_SHEET_CELLS = 20_000_000
+ZIP = b"PK\x03\x04"
+_MAX_DEPTH = 2
+_CHUNK = 2**24
+_PACKERS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_BYSTANDERS = re.compile(r"(^|/)(\.[^./]|~\$|__MACOSX)|\.checksum$|thumbs\.db$", re.IGNORECASE)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
+
+
+@dataclass
+class Source:
+    """One unpacked file."""
+
+    name: str
+    content: bytes
+
+    def take(self) -> bytes:
+        """Hand the bytes over, so that they are freed as soon as the reader is done with them."""
+        content, self.content = self.content, b""
+        return content
+
+
+class Unpacker:
+    """Counts every file and unpacked byte of one input against the limits."""
+
+    def __init__(self) -> None:
+        self._bytes_left, self._files_left = MAX_BYTES, MAX_FILES
+
+    def sources(self, path: Path) -> Iterator[Source]:
+        file = path
+        try:
+            files = self._folder(path) if path.is_dir() else [path]
+            self._check(path, sum(file.stat().st_size for file in files), len(files))
+            for file in files:
+                with file.open("rb") as stream:
+                    source = Source(str(file), stream.read(MAX_BYTES + 1))
+                yield from self._unpack(source, 0)
+        except FileNotFoundError:
+            raise BarError(f"{file}: no such file") from None
+        except _DAMAGE as error:
+            reason = getattr(error, "strerror", None) or error
+            raise BarError(f"{file} cannot be read or unpacked: {reason}") from error
+
+    def _folder(self, folder: Path) -> list[Path]:
+        files = []
+        for file in folder.rglob("*"):
+            if file.is_file() and not _BYSTANDERS.search(file.relative_to(folder).as_posix()):
+                files.append(file)
+                self._check(folder, 0, len(files))
+        return sorted(files)
+
+    def _unpack(self, source: Source, depth: int) -> Iterator[Source]:
+        name = source.name
+        packer = next(
+            (p for magic, p in _PACKERS.items() if source.content.startswith(magic)), None
+        )
+        if depth > _MAX_DEPTH:
+            raise BarError(f"{name}: archives lie more than {_MAX_DEPTH} deep")
+        if packer:
+            with packer(io.BytesIO(source.take())) as stream:  # type: ignore[operator]
+                source = Source(name, self._read(name, stream))
+            yield from self._unpack(source, depth + 1)
+        elif source.content.startswith(ZIP):
+            yield from self._members(source, depth)
+        else:
+            self._spend(name, 0 if depth else len(source.content), 1)
+            yield source
+
+    def _members(self, source: Source, depth: int) -> Iterator[Source]:
+        with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
+            members = sorted(archive.infolist(), key=lambda member: member.filename)
+            self._check(source.name, sum(member.file_size for member in members), len(members))
+            workbook = "xl/workbook.xml" in archive.namelist()
+            for member in members:
+                if member.is_dir() or _BYSTANDERS.search(member.filename):
+                    continue
+                with archive.open(member) as stream:
+                    name = str(PurePath(source.name, member.filename.lstrip("/")))
+                    inner = Source(name, self._read(source.name, stream))
+                if workbook:
+                    _check_sheet(source.name, inner.content)
+                else:
+                    yield from self._unpack(inner, depth + 1)
+        if workbook:
+            yield source
+
+    def _read(self, name: str, stream: IO[bytes]) -> bytes:
+        content = io.BytesIO()
+        while chunk := stream.read(_CHUNK):
+            self._spend(name, len(chunk), 0)
+            content.write(chunk)
+        return content.getvalue()
+
+    def _spend(self, name: str, size: int, files: int) -> None:
+        self._check(name, size, files)
+        self._bytes_left -= size
+        self._files_left -= files
+
+    def _check(self, name: str | Path, size: int, files: int) -> None:
+        if size > self._bytes_left:
+            raise BarError(f"{name} is past the limit of {MAX_BYTES / 2**30:g} GiB, unpacked")
+        if files > self._files_left:
+            raise BarError(f"{name} is past the limit of {MAX_FILES:,} files")
+
+
+def _check_sheet(name: str, xml: bytes) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell could take all the memory."""
+    columns = set(re.findall(rb' r="([A-Z]{1,3})\d', xml))
+    width = max((int(column, 36) for column in columns), default=0)  # never less than the truth
+    height = max(map(int, re.findall(rb'<(?:\w+:)?row [^>]*?r="(\d{1,9})', xml)), default=0)
+    if (width - 9) * height > MAX_SHEET_CELLS:
+        raise BarError(f"{name} is past the limit of {MAX_SHEET_CELLS:,} cells in a sheet")

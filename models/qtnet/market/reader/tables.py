@@ -1,0 +1,130 @@
+"""Read one table into rows with a time and prices, and set aside those that have none."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from qtnet.errors import BarError
+from qtnet.market.bars import PRICES
+from qtnet.market.instrument import Instrument
+from qtnet.market.reader.columns import COLUMNS_HINT, Columns, find_columns
+from qtnet.market.reader.grids import PADDING, Grid, check_rows, refusing_damage
+from qtnet.market.reader.layouts import (
+    CONTRACT_NAMES,
+    EPOCH_LAYOUT,
+    MARKS_BY_NAME,
+    Layout,
+    Marks,
+    find_layout,
+    plain_name,
+    role_of,
+)
+from qtnet.market.reader.numbers import EITHER_WAY, decimal_mark, read_numbers
+from qtnet.market.reader.options import ReadOptions
+from qtnet.market.reader.times import read_times
+
+NUMBERS = (*PRICES, "volume", "funding")
+_NAMED_ZONE = re.compile(r"(?:UTC|GMT)[+-][\d:]+|[A-Za-z]+/[A-Z]\w+|(?<=[(\[])[A-Z]{1,3}T(?=[)\]])")
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a table's header and layout say about its times and contracts."""
+
+    layout: Layout | None
+    marks: Marks | None
+    zone: str | None  # as the table calls it, which may be a word that stands for several
+    epoch: bool
+    names_contracts: bool
+
+
+@dataclass(frozen=True)
+class Table:
+    """`frame` has `line`, the columns of `Written`, numbers, and perhaps `name` and `overflows`."""
+
+    name: str
+    frame: pl.DataFrame
+    habits: Habits
+    columns: dict[str, str]
+
+
+def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Table | None:
+    """Give None for a table that holds nothing like a bar."""
+    columns = find_columns(grid, options)
+    if columns is None:
+        return None
+    places = columns.places
+    decimal = options.decimal or _sample_decimal(grid, columns, instrument)
+    plain = [places[role] for role in NUMBERS if role in places] if decimal == "point" else []
+    with refusing_damage(grid.name):
+        body = grid.load(columns.first, columns.width, plain)
+        check_rows(grid.name, len(body))
+        cells = {role: body[str(place)] for role, place in places.items()}
+    try:
+        written = read_times(cells["time"], cells.get("date"))
+    except BarError as error:
+        raise BarError(f"{grid.name}: {error}") from error
+    numbers = {role: cells[role] for role in NUMBERS if role in cells}
+    decimal = decimal or decimal_mark(numbers.values()) or _unmarked(grid, columns)
+    frame = written.frame.with_columns(
+        line=pl.int_range(pl.len(), dtype=pl.UInt32) + grid.first_line + columns.first,
+        **{role: read_numbers(column, decimal) for role, column in numbers.items()},
+    )
+    _refuse_other_headers(grid, cells, frame)
+    if "contract" in cells:
+        frame = frame.with_columns(name=cells["contract"].cast(pl.String).str.strip_chars(PADDING))
+    if grid.separator and (extra := body[str(columns.width)]).null_count() < len(body):
+        frame = frame.with_columns(overflows=extra.str.strip_chars(PADDING).fill_null("") != "")
+    layout = find_layout(columns.header, columns.sample[0])
+    habits = Habits(
+        layout or (EPOCH_LAYOUT if written.epoch else None),
+        MARKS_BY_NAME.get(plain_name(columns.name("time"))),
+        written.zone or _zone_in_name(f"{columns.name('date')} {columns.name('time')}"),
+        written.epoch,
+        bool(options.columns) or plain_name(columns.name("contract")) in CONTRACT_NAMES,
+    )
+    used = {role: columns.name(role) or f"column {place + 1}" for role, place in places.items()}
+    return Table(grid.name, frame, habits, used)
+
+
+def _sample_decimal(grid: Grid, columns: Columns, instrument: Instrument) -> str | None:
+    places = [columns.places[role] for role in NUMBERS if role in columns.places]
+    cells = [row[place] for row in columns.sample for place in places if place < len(row)]
+    if found := decimal_mark([pl.Series(cells, dtype=pl.String)]):
+        return found
+    # 150.123 is a price in yen, but 3.770 may be a German's 3770.
+    pointed = not any("," in cell for cell in cells)
+    fine_ticks = instrument.tick < 0.01 and any("." in cell for cell in cells)
+    return "point" if pointed and (grid.separator in (",", "") or fine_ticks) else None
+
+
+def _unmarked(grid: Grid, columns: Columns) -> str:
+    for row in columns.sample:
+        for cell in row[columns.places["open"] :][:1]:
+            if EITHER_WAY.fullmatch(cell):
+                raise BarError(
+                    f"{grid.name} line {grid.first_line + grid.head.index(row)}: the mark in "
+                    f"{cell} could stand before thousands or decimals: say which one stands "
+                    "before decimals with --read decimal=point or --read decimal=comma"
+                )
+    return "point"
+
+
+def _refuse_other_headers(grid: Grid, cells: dict[str, pl.Series], frame: pl.DataFrame) -> None:
+    """Files that were pasted together may not have their columns in one order."""
+    for role in PRICES:
+        if cells[role].dtype == pl.String and frame[role].null_count():
+            for word in cells[role].filter(frame[role].is_null()).drop_nulls().unique().head(100):
+                if (found := role_of(word)) and found[0] != role:
+                    line = frame["line"].filter(cells[role] == word)[0]
+                    raise BarError(
+                        f"{grid.name} line {line}: the column of {role} prices is called {word!r} "
+                        f"here: put rows of another order in a file of their own, or {COLUMNS_HINT}"
+                    )
+
+
+def _zone_in_name(name: str) -> str | None:
+    if named := _NAMED_ZONE.search(name):
+        return named[0]
+    return "UTC" if re.search("utc|gmt", name, re.IGNORECASE) else None
