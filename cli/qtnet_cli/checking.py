@@ -26,6 +26,7 @@ def check_summary(reading: Reading, findings: Findings) -> dict[str, Any]:
         "zone": placing.zone,
         "files": reading.files,
         "columns": reading.columns,
+        "unused_columns": reading.unused_columns,
         **asdict(findings),
         "left_out": [asdict(rows) for rows in reading.left_out],
         "notes": reading.notes,
@@ -52,6 +53,7 @@ def check_lines(reading: Reading, findings: Findings) -> dict[str, object]:
             role if name.lower() == role else f"{role} from {name!r}"
             for role, name in reading.columns.items()
         ),
+        "Not used": repr(", ".join(reading.unused_columns))[1:-1] or "none",
         "Missing bars": findings.missing_bars,
         "Missing days": _some(findings.missing_days, map(str, findings.missing_days)),
         "Rolls": _some(findings.rolls, rolls)

@@ -35,6 +35,7 @@ class Reading:
     bars: Bars
     files: int
     columns: dict[str, str]
+    unused_columns: list[str]
     placing: Placing
     left_out: list[LeftOut]
     notes: list[str]
@@ -62,7 +63,7 @@ def read_file(
     options = options or ReadOptions()
     if not isinstance(instrument, Instrument):
         instrument = load_instrument(instrument)
-    rows, habits, columns = _gather(Path(path).expanduser(), instrument, options)
+    rows, habits, (used, unused) = _gather(Path(path).expanduser(), instrument, options)
     settle_date_order(rows, options)
     keep_sound(rows, options)
     fill_gaps(rows)
@@ -72,12 +73,12 @@ def read_file(
     placing = place_rows(rows, instrument, habits, options, closing)
     check_funding(rows, placing.minutes)
     bars = _bars(rows.frame, instrument, placing.minutes, options.contract)
-    return Reading(bars, len(rows.files), columns, placing, rows.left_out, rows.notes)
+    return Reading(bars, len(rows.files), used, unused, placing, rows.left_out, rows.notes)
 
 
 def _gather(
     path: Path, instrument: Instrument, options: ReadOptions
-) -> tuple[Rows, list[Habits], dict[str, str]]:
+) -> tuple[Rows, list[Habits], tuple[dict[str, str], list[str]]]:
     tables, empty, count = [], [], 0
     for grid in (grid for source in Unpacker().sources(path) for grid in grids(source)):
         if table := read_table(grid, instrument, options):
@@ -91,7 +92,7 @@ def _gather(
     rows = Rows(pl.concat(frames, how="diagonal"), [table.name for table in tables])
     if empty:
         rows.notes.append(f"no bars are in {len(empty)} of the files (first: {empty[0]})")
-    return rows, [table.habits for table in tables], tables[0].columns
+    return rows, [table.habits for table in tables], (tables[0].columns, tables[0].unused_columns)
 
 
 def _bars(frame: pl.DataFrame, instrument: Instrument, minutes: int, contract: str | None) -> Bars:

@@ -47,6 +47,7 @@ class Table:
     frame: pl.DataFrame
     habits: Habits
     columns: dict[str, str]
+    unused_columns: list[str]
 
 
 def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Table | None:
@@ -85,7 +86,8 @@ def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Tabl
         bool(options.columns) or plain_name(columns.name("contract")) in CONTRACT_NAMES,
     )
     used = {role: columns.name(role) or f"column {place + 1}" for role, place in places.items()}
-    return Table(grid.name, frame, habits, used)
+    unused = [name for n, name in enumerate(columns.header) if name and n not in places.values()]
+    return Table(grid.name, frame, habits, used, unused)
 
 
 def _sample_decimal(grid: Grid, columns: Columns, instrument: Instrument) -> str | None:
