@@ -3,7 +3,7 @@
 import shlex
 import socket
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
@@ -23,13 +23,16 @@ app = typer.Typer()
 def token(
     host: options.Host = DEFAULT_HOST,
     port: options.Port = DEFAULT_PORT,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Give the token that can change nothing.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Print the token, a link to the dashboard and a ready curl line."""
     from qtnet_service.settings import load_settings
-    from qtnet_service.tokens import service_token
+    from qtnet_service.tokens import read_only_token, service_token
 
-    secret = service_token(load_settings())
+    secret = (read_only_token if read_only else service_token)(load_settings())
     if as_json:
         print_json({"token": secret})
     else:

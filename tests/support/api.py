@@ -1,5 +1,10 @@
 """The API in the test's own process."""
 
+import socket
+import threading
+from contextlib import contextmanager
+
+import uvicorn
 from fastapi.testclient import TestClient
 
 from qtnet_service.api.app import create_app
@@ -7,6 +12,7 @@ from qtnet_service.settings import Settings
 from qtnet_service.store.models import add_model
 from support.market import as_json
 from support.processes import TOKEN
+from support.servers import wait_for
 
 
 def api_client(engine):
@@ -15,9 +21,25 @@ def api_client(engine):
     )
 
 
-def store_model(engine, name, checkpoint):
+@contextmanager
+def serving(engine, port=0):
+    """Serve the API on loopback from a thread, and give its port."""
+    app = create_app(engine, Settings(token=TOKEN))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=0))
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        wait_for(lambda: server.started)
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def store_model(engine, name, checkpoint, verdict=None):
     with engine.database.writing() as connection:
-        add_model(connection, name, checkpoint, 0)
+        add_model(connection, name, checkpoint, 0, verdict)
 
 
 def create(http, name, strategy, instrument="IF", **more):

@@ -4,12 +4,14 @@ A listener is only a place in the bus's bounded log. Nothing is queued for it, s
 reading holds up its own reply and nothing else.
 """
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Header
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from qtnet_service.api.context import TheEngine
 from qtnet_service.errors import UnavailableError
@@ -22,6 +24,15 @@ _EXAMPLE = (
 )
 
 router = APIRouter(tags=["Service"])
+
+
+class _EventStream(StreamingResponse):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """End in good order when a stopping server cancels the reply, which never ends itself."""
+        try:
+            await super().__call__(scope, receive, send)
+        except asyncio.CancelledError:
+            await send({"type": "http.response.body"})
 
 
 @router.get(
@@ -40,7 +51,7 @@ async def stream_events(
     newest = await engine.bus.newest_id()
     # An id from the future is from another bus, and waiting for it would hide real events.
     first = min(last_event_id or newest, newest, key=event_order)
-    return StreamingResponse(
+    return _EventStream(
         _follow(engine.bus, first),
         media_type="text/event-stream",
         headers={"X-Accel-Buffering": "no"},  # or nginx holds events back

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from qtnet.market.bars import Bars
 from qtnet_service.charts.points import DAY, QUARTER_HOUR, merge, period_starts
 from qtnet_service.charts.trail import Trail
+from qtnet_service.engine.gaps import find_gaps
 from qtnet_service.engine.work import Work
 from qtnet_service.store import summaries as store
 from qtnet_service.store.bars import load_bars
@@ -20,10 +21,13 @@ _ROWS_AT_ONCE, _ACCOUNTS_AT_ONCE = 100_000, 1000
 
 
 def write_summaries(work: Work) -> None:
-    """Summarise the quarters of an hour that these bars have ended. Most bars end none."""
+    """Note any gap, and summarise the quarters of an hour that have ended. Most bars do neither."""
     if work.bars is None or not work.stepped:
         return
     times, before = work.bars.rows["time"], work.stream.newest_time
+    ordinary = len(times) == 1 and times[0] - before == 60 * work.bars.minutes
+    if not ordinary and (gaps := find_gaps(before or int(times[0]), work.bars)):
+        store.add_gaps(work.connection, work.stream.instrument.symbol, gaps)
     until = int(times[-1]) // _PERIOD_SECONDS * _PERIOD_SECONDS
     oldest_waiting = before if before % _PERIOD_SECONDS else times[0]
     if oldest_waiting > until:

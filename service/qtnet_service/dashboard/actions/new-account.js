@@ -1,6 +1,6 @@
 // The form that opens an account.
 
-import { send } from "../api.js";
+import { get, send } from "../api.js";
 import { h } from "../dom.js";
 import { ask, field, numberField, select } from "../parts/dialog.js";
 import { accountHref } from "../parts/labels.js";
@@ -13,6 +13,9 @@ const NAME = { name: "name", required: true, maxlength: 64, autocomplete: "off",
 export const newAccountButton = () => canAct() && h("button.primary", { onclick: askForAccount }, "New account");
 
 async function askForAccount() {
+  const { items: markets } = await get("/instruments");
+  const symbols = service.symbols.map((symbol) => [symbol, symbol]);
+  const fed = markets.find((market) => market.newest_bar)?.symbol;
   ask({
     title: "New paper account",
     verb: "Open account",
@@ -21,7 +24,7 @@ async function askForAccount() {
       h(
         "div.fields",
         field("Name", h("input", { ...NAME, title: "Letters, digits, dots, dashes and underscores" })),
-        field("Instrument", select("instrument", service.symbols.map((symbol) => [symbol, symbol]))),
+        field("Instrument", select("instrument", symbols, fed)),
       ),
       await strategyFields(),
       h("div.fields", numberField("Capital", "capital", 1_000_000), numberField("Lots", "lots", 1)),

@@ -62,7 +62,7 @@ function markers(reply, side, edge, colours) {
   const x = fills.map((fill) => placeOf(reply, fill.time));
   const angle = side === "buy" ? 0 : 180;
   const color = fills.map((fill) => (fill.late ? colours.surface : colours.text));
-  const marker = { symbol: "arrow-wide", angle, standoff: 6, size: 8, color, line: { color: colours.text, width: 1 } };
+  const marker = { symbol: "triangle-up", angle, standoff: 11, size: 9, color, line: { color: colours.text, width: 1 } };
   return { mode: "markers", name: side, x, y: x.map((index) => edge[index]), marker, hoverinfo: "skip", cliponaxis: false };
 }
 

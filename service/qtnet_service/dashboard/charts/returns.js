@@ -18,7 +18,7 @@ export function returnsChart(chosen) {
       traces: lines.map(({ returns }, index) =>
         line(returns, colours.series[index], { connectgaps: true }, { width: 1.75, dash: DASHES[index] }),
       ),
-      panes: [{ share: 1, tickformat: "+.2~%", zeroline: true, zerolinecolor: colours.muted }],
+      panes: [{ share: 1, tickformat: ".2~%", zeroline: true, zerolinecolor: colours.muted }],
     }),
     readout: ({ lines }, at) =>
       lines.map(({ name, returns }, index) =>

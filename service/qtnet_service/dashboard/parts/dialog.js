@@ -20,6 +20,7 @@ export function ask({ title, body, verb, tone = "primary", act }) {
   const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const form = h("form", { onsubmit }, body, refusal, h("footer", cancel, submit));
   const dialog = openDialog(title, form);
+  dialog.removeAttribute("closedby"); // a stray click beside it must not lose what was typed
 
   async function onsubmit(event) {
     event.preventDefault();

@@ -1,4 +1,5 @@
-// Tables. A column is [heading, cell(item), kind], where the kind "number" aligns to the right.
+// Tables. A column is [heading, cell(item), kind], whose kind is its cells' classes:
+// "number" aligns to the right, and a phone drops what is "minor".
 
 import { get, newestOnly } from "../api.js";
 import { fill, h } from "../dom.js";

@@ -6,7 +6,7 @@ import { returnsChart } from "../charts/returns.js";
 import { fill, h } from "../dom.js";
 import { count, decimal, percent, signedPercent } from "../format.js";
 import { accountLink, gain, strategyNote, strategyTitle } from "../parts/labels.js";
-import { modeBadges } from "../parts/modes.js";
+import { modeBadges, modeNotices } from "../parts/modes.js";
 import { empty, panel } from "../parts/panels.js";
 import { pagedList, table, twoLines } from "../parts/table.js";
 
@@ -27,9 +27,9 @@ export function compareView(root, query) {
   let chosen = query.has("with") ? query.getAll("with").slice(0, SERIES) : null;
   const picker = pagedList("/accounts", { limit: 24 }, showChoices);
   const chart = returnsChart(() => chosen);
-  const rows = h("div.stacks");
+  const [top, rows] = [h("div.rows"), h("div.stacks")];
   root.append(
-    h("div.heading", h("h1", "Compare")),
+    top,
     h("section.panel", { "aria-label": "Accounts" }, picker.element),
     chart.element,
     panel("Over each account's whole life", null, rows),
@@ -62,6 +62,7 @@ export function compareView(root, query) {
   }
 
   const refresh = newestOnly(load, async (accounts) => {
+    fill(top, h("div.heading", h("h1", "Compare")), modeNotices(...accounts));
     fill(rows, accounts.length ? table(COLUMNS, accounts) : empty("No account is chosen"));
     root.ariaBusy = false;
     await chart.refresh({ market: accounts.length ? await get(`/instruments/${accounts[0].instrument}`) : {} });
