@@ -23,6 +23,9 @@ from qtnet_service.errors import UnavailableError
 STREAM = "qtnet:events"
 KEPT_EVENTS = 10_000
 _BATCH = 500
+# One call for a whole transaction's events: a command for each would cost more than the bar.
+_ADD_LINES = f"""for event in string.gmatch(ARGV[1], '[^\\n]+') do
+    redis.call('XADD', KEYS[1], 'MAXLEN', '~', {KEPT_EVENTS}, '*', 'event', event) end"""
 _EVENT_ID = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
 
 Event: TypeAlias = dict[str, Any]
@@ -63,7 +66,7 @@ class LocalBus:
 
     def publish(self, events: Sequence[Event]) -> None:
         with self._lock:
-            self._events.extend(map(json.dumps, events))
+            self._events.extend(map(json.dumps, events[-KEPT_EVENTS:]))
             self._count += len(events)
             for arrival, loop in self._waiting.items():
                 loop.call_soon_threadsafe(arrival.set)
@@ -138,11 +141,9 @@ class RedisBus:
     def _write(self) -> None:
         reachable = True
         while (events := self._outgoing.get()) is not None:
-            pipeline = self._writer.pipeline(transaction=False)
-            for event in events:
-                pipeline.xadd(STREAM, {"event": json.dumps(event)}, maxlen=KEPT_EVENTS)
+            lines = "\n".join(map(json.dumps, events[-KEPT_EVENTS:]))
             try:
-                pipeline.execute()
+                self._writer.eval(_ADD_LINES, 1, STREAM, lines)
                 reachable = True
             except redis.RedisError as error:
                 if reachable:

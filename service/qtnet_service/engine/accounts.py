@@ -17,7 +17,7 @@ from qtnet_service.store import accounts as store
 from qtnet_service.store import schema
 from qtnet_service.store.bars import load_bars, start_of_last_days
 from qtnet_service.store.instruments import Stream
-from qtnet_service.store.rows import Columns, insert_rows
+from qtnet_service.store.rows import Columns, as_columns, insert_rows
 
 
 def open_account(
@@ -55,8 +55,7 @@ def open_account(
 def deposit_rows(account_id: int, terms: Terms, time: int) -> Columns:
     """Give the entry that a ledger begins with."""
     deposit = ledger_entry("deposit", "capital", cents(terms.capital))
-    deposit |= {"account_id": account_id, "number": 1, "time": time}
-    return {key: [value] for key, value in deposit.items()}
+    return as_columns(schema.ledger, [(account_id, 1, time, *deposit)])
 
 
 def switch_strategy(engine: Engine, name: str, strategy: str, parameters: dict[str, Any]) -> None:

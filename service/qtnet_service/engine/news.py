@@ -1,6 +1,7 @@
 """The events and alerts that stepped bars give rise to."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def bar_event(bars: Bars) -> Event:
 def account_events(stepped: Stepped) -> Iterator[Event]:
     """Announce each fill, and each account whose signal is no longer what it was."""
     group, instrument = stepped.group, stepped.bars.instrument
+    time_text = cache(lambda time: local_time(instrument, time).isoformat())
     fills = stepped.rows[schema.fills]
     if fills:
         names = dict(zip(group.ids.tolist(), group.names, strict=True))
@@ -40,18 +42,18 @@ def account_events(stepped: Stepped) -> Iterator[Event]:
                 "type": "fill",
                 "account": names[account_id],
                 "number": number,
-                "time": local_time(instrument, time).isoformat(),
+                "time": time_text(time),
                 "side": "buy" if quantity > 0 else "sell",
                 "lots": instrument.lots(abs(quantity)),
                 "price": price_text(price),
                 "fee": money_text(fee),
             }
-    sides = stepped.marks["side"][:, -1]
+    sides, newest = stepped.marks["side"][:, -1], int(stepped.bars.rows["time"][-1])
     for member in np.flatnonzero(sides != stepped.before["signal"]["side"]):
         yield {
             "type": "signal",
             "account": group.names[member],
-            "time": local_time(instrument, stepped.bars.rows["time"][-1]).isoformat(),
+            "time": time_text(newest),
             "side": SIDE_NAMES[sides[member]],
             "strategy": group.strategy.name,
         }

@@ -14,7 +14,7 @@ from qtnet.market.bars import Bars
 from qtnet.policy.signal import NETWORK
 from qtnet_service.engine.desk import Group
 from qtnet_service.store import schema
-from qtnet_service.store.rows import Columns
+from qtnet_service.store.rows import Columns, as_columns
 
 _CASH_MOVES = {
     CLOSE: ("trade", "profit"),
@@ -47,10 +47,10 @@ def step_group(group: Group, bars: Bars, last_contract: str | None, late: bool) 
     return stepped
 
 
-def ledger_entry(kind: str, book: str, into_cash: int) -> dict[str, Any]:
-    """Move money between cash and another book."""
+def ledger_entry(kind: str, book: str, into_cash: int) -> tuple[str, str, str, int]:
+    """Move money between cash and another book: give the kind, debit, credit and amount."""
     debit, credit = ("cash", book) if into_cash > 0 else (book, "cash")
-    return {"kind": kind, "debit": debit, "credit": credit, "amount": abs(into_cash)}
+    return kind, debit, credit, abs(into_cash)
 
 
 def _steps(stepped: Stepped, records: Records, late: bool) -> Columns:
@@ -74,6 +74,8 @@ def _days(stepped: Stepped) -> Columns:
     """List the days that these bars have shown to be over."""
     rows, book, last = stepped.bars.rows, stepped.before["book"], stepped.before["tape"]["last"]
     columns: dict[str, list[Any]] = defaultdict(list)
+    if last["day"][0] == rows["day"][-1]:
+        return columns
 
     def add(ids: Array, day: int, time: int, equity: Array) -> None:
         columns["account_id"] += ids.tolist()
@@ -90,41 +92,32 @@ def _days(stepped: Stepped) -> Columns:
 
 
 def _fills(stepped: Stepped, entries: Array, last_contract: str | None, late: bool) -> Columns:
-    bars, numbers = stepped.bars, stepped.before["book"]["fills"].tolist()
-    columns: dict[str, list[Any]] = defaultdict(list)
+    bars, numbers, rows = stepped.bars, stepped.before["book"]["fills"].tolist(), []
+    ids, times = stepped.group.ids.tolist(), bars.rows["time"].tolist()
     for row, quantity, price, fee, _, profit, kind, roll in entries.tolist():
         if kind not in (OPEN, CLOSE):
             continue
-        member, bar = divmod(row, len(bars))
+        member, bar = divmod(row, len(times))
         numbers[member] += 1
         contract = bars.contract(bar)
         if roll and kind == CLOSE:
             contract = bars.contract(bar - 1) if bar else last_contract
-        fill = {"quantity": quantity, "price": price, "fee": fee, "roll": roll, "late": late}
-        fill |= {"contract": contract, "profit": profit if kind == CLOSE else None}
-        _append(columns, stepped, row, numbers[member], fill)
-    return columns
+        money = price, fee, profit if kind == CLOSE else None
+        rows.append(
+            (ids[member], numbers[member], times[bar], contract, quantity, *money, roll, late)
+        )
+    return as_columns(schema.fills, rows)
 
 
 def _ledger(stepped: Stepped, entries: Array) -> Columns:
-    lengths = stepped.group.ledger_lengths
-    columns: dict[str, list[Any]] = defaultdict(list)
+    group, times, rows = stepped.group, stepped.bars.rows["time"].tolist(), []
+    ids, lengths = group.ids.tolist(), group.ledger_lengths.tolist()
     for row, _, _, fee, cash, _, kind, _ in entries.tolist():
         moves = [ledger_entry(*_CASH_MOVES[kind], cash)] if cash else []
         moves += [ledger_entry("fee", "fees", -fee)] if fee else []
-        member = row // len(stepped.bars)
+        member, bar = divmod(row, len(times))
         for move in moves:
             lengths[member] += 1
-            _append(columns, stepped, row, int(lengths[member]), move)
-    return columns
-
-
-def _append(
-    columns: dict[str, list[Any]], stepped: Stepped, row: int, number: int, values: dict[str, Any]
-) -> None:
-    member, bar = divmod(row, len(stepped.bars))
-    columns["account_id"].append(int(stepped.group.ids[member]))
-    columns["time"].append(int(stepped.bars.rows["time"][bar]))
-    columns["number"].append(number)
-    for name, value in values.items():
-        columns[name].append(value)
+            rows.append((ids[member], lengths[member], times[bar], *move))
+    group.ledger_lengths[:] = lengths
+    return as_columns(schema.ledger, rows)

@@ -52,10 +52,10 @@ def push_bars(
         if bars.rows["time"][-1] > work.now:
             end = local_time(bars.instrument, bars.rows["time"][-1]).isoformat()
             raise BarError(f"the bar that ends at {end} is refused: it is in the future")
-        is_new = bars.rows["time"] > stream.newest_time
-        _check_repeats(work, bars[~is_new])
-        _trade(work, bars[is_new])
-    return Accepted(int(is_new.sum()), len(columns["time"]) - int(is_new.sum()))
+        old = int(bars.rows["time"].searchsorted(stream.newest_time, "right"))
+        _check_repeats(work, bars[:old])
+        _trade(work, bars[old:])
+    return Accepted(len(bars) - old, len(columns["time"]) - len(bars) + old)
 
 
 def feed_bars(engine: Engine, bars: Bars) -> int:
@@ -128,7 +128,10 @@ def _is_late(work: Work, bars: Bars) -> bool:
     end = int(bars.rows["time"][0])
     if len(bars) > 1 or work.now - end > 31 * 86_400:
         return True
-    return trading_seconds(bars.instrument, end, work.now) > LATE_AFTER_SECONDS
+    return (
+        work.now - end > LATE_AFTER_SECONDS
+        and trading_seconds(bars.instrument, end, work.now) > LATE_AFTER_SECONDS
+    )
 
 
 def _in_order(work: Work, columns: Mapping[str, Array]) -> Mapping[str, Array]:

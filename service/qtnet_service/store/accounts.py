@@ -6,17 +6,18 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from qtnet.account.terms import Terms
 from qtnet.compiled import Record
 from qtnet.step import STATE
 from qtnet_service.errors import ConflictError, NotFoundError
-from qtnet_service.store.rows import insert_if_new
+from qtnet_service.store.rows import insert_if_new, run
 from qtnet_service.store.schema import accounts, actions, ledger, states, switches
 
 _HALT_SWITCH = "halt"
 _WITH_STATE = select(accounts, states).join(states).order_by(accounts.c.id)
+_NAMED = _WITH_STATE.where(accounts.c.name == bindparam("name"))
 _parse_terms = lru_cache(maxsize=1024)(Terms.model_validate_json)
 
 
@@ -56,7 +57,7 @@ def add_account(connection: Connection, state: bytes, memory: bytes, **columns: 
 
 
 def get_account(connection: Connection, name: str) -> StoredAccount:
-    row = connection.execute(_WITH_STATE.where(accounts.c.name == name)).first()
+    row = connection.execute(_NAMED, {"name": name}).first()
     if row is None:
         raise NotFoundError(f"no account is named {name!r}")
     return _account(row)
@@ -114,7 +115,9 @@ def ledger_balances(connection: Connection, account_id: int) -> Counter[str]:
 
 def is_halted(connection: Connection) -> bool:
     """Tell whether the switch that halts everything is on."""
-    return bool(connection.scalar(select(func.count()).where(switches.c.name == _HALT_SWITCH)))
+    return bool(
+        run(connection, "SELECT 1 FROM switches WHERE name = %s", [_HALT_SWITCH]).fetchall()
+    )
 
 
 def set_halted(connection: Connection, halted: bool, now: int) -> None:

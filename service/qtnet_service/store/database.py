@@ -1,10 +1,12 @@
 """Open PostgreSQL or SQLite, migrate it, and hand out transactions."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import psycopg
 from alembic.util import CommandError
 from filelock import FileLock, Timeout
 from sqlalchemy import (
@@ -28,7 +30,10 @@ from qtnet_service.settings import Settings
 _MIGRATION_LOCK = 0x51544E4554  # "QTNET"
 _REVISION = text("SELECT version_num FROM alembic_version")
 # A read-only standby, and a session that the server has timed out, give an InternalError.
-_LOSSES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+_LOSSES = (
+    *(exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError),
+    *(psycopg.OperationalError, psycopg.InternalError, sqlite3.OperationalError),  # from `rows`
+)
 _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
@@ -115,7 +120,7 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def unavailable(self, error: exc.SQLAlchemyError) -> UnavailableError:
+    def unavailable(self, error: Exception) -> UnavailableError:
         reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         return UnavailableError(f"cannot use the database {self.name}: {reason}")
 

@@ -1,22 +1,31 @@
 """Each instrument's row: its definition, where its bars come from, and the lock on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from qtnet.market.instrument import Instrument
-from qtnet_service.store.rows import insert_if_new
+from qtnet_service.store.rows import insert_if_new, run, update_rows
 from qtnet_service.store.schema import instruments
 
 REPLAYS = ("replay", "synthetic")
 
+_FIELDS = (
+    "definition",
+    "source",
+    "bar_minutes",
+    "newest_time",
+    "version",
+    "feed_state",
+    "feed_detail",
+)
+_STREAMS = select(*(instruments.c[name] for name in _FIELDS))
+_ONE = _STREAMS.where(instruments.c.symbol == bindparam("name"))
 _LOCK = (
-    instruments.update()
-    .where(instruments.c.symbol == bindparam("name"))
-    .values(version=instruments.c.version + 1)
-    .returning(instruments)
+    f"UPDATE instruments SET version = version + 1 WHERE symbol = %s RETURNING {', '.join(_FIELDS)}"
 )
 
 
@@ -50,10 +59,8 @@ def _parse(definition: str) -> Instrument:
     return Instrument.model_validate_json(definition)
 
 
-def _stream(row: Row[Any]) -> Stream:
-    columns = row._asdict()
-    del columns["symbol"], columns["rests_until"]
-    return Stream(_parse(columns.pop("definition")), **columns)
+def _stream(row: Sequence[Any]) -> Stream:
+    return Stream(_parse(row[0]), *row[1:])
 
 
 def add_stream(connection: Connection, instrument: Instrument) -> None:
@@ -64,21 +71,22 @@ def add_stream(connection: Connection, instrument: Instrument) -> None:
 
 def lock_stream(connection: Connection, symbol: str) -> Stream | None:
     """Keep every other writer off this instrument until the transaction ends."""
-    row = connection.execute(_LOCK, {"name": symbol}).first()
-    return _stream(row) if row else None
+    rows = run(connection, _LOCK, [symbol]).fetchall()
+    return _stream(rows[0]) if rows else None
 
 
 def find_stream(connection: Connection, symbol: str) -> Stream | None:
-    row = connection.execute(select(instruments).where(instruments.c.symbol == symbol)).first()
+    row = connection.execute(_ONE, {"name": symbol}).first()
     return _stream(row) if row else None
 
 
 def list_streams(connection: Connection) -> list[Stream]:
-    return [_stream(row) for row in connection.execute(select(instruments).order_by("symbol"))]
+    return [_stream(row) for row in connection.execute(_STREAMS.order_by(instruments.c.symbol))]
 
 
 def update_stream(connection: Connection, symbol: str, **values: Any) -> None:
-    connection.execute(instruments.update().where(instruments.c.symbol == symbol), values)
+    columns = {name: [value] for name, value in values.items()}
+    update_rows(connection, instruments, "symbol", columns | {"symbol": [symbol]})
 
 
 def rests_until(connection: Connection, source: str) -> int:

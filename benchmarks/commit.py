@@ -1,0 +1,159 @@
+"""Time "bar in to signal committed" beside a bare SQLAlchemy Core commit, in one run.
+
+    python benchmarks/commit.py [--json]
+
+Both sides write to one new PostgreSQL with fsync on, and take turns so that they meet the same
+noise. Ours is everything that the push route does after parsing: the checks, the lock, the step of
+an LSTM of width 64, the rows, the chart summaries, the commit, and the hand-over to Redis.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, bindparam, create_engine
+
+from qtnet.account.terms import Terms
+from qtnet.market.bars import PRICES, Bars
+from qtnet.money import PRICE_SCALE
+from qtnet_service.engine.accounts import open_account
+from qtnet_service.engine.trading import feed_bars, push_bars
+from qtnet_service.engine.work import Engine
+from qtnet_service.server import open_engine
+from qtnet_service.settings import Settings
+from qtnet_service.store.models import add_model
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+from support.market import planted, random_checkpoint
+from support.servers import Postgres, Redis
+
+WARM_UP_BARS = 5 * 240
+_TURN = 15  # bars, so that each of our turns holds one quarter-hour summary
+_ROUTED = {"webhooks": [{"name": "desk", "url": "http://127.0.0.1/", "accounts": ["a0"]}]}
+CASES = {  # name: accounts, bars, routing's settings, and the target for our time over Core's
+    "one account": (1, 1920, {}, 3),
+    "one account, routed to a webhook": (1, 1920, _ROUTED, 3),
+    "1,000 accounts": (1000, 240, {}, 1),
+}
+
+
+@contextmanager
+def servers() -> Iterator[Callable[..., Settings]]:
+    """Start PostgreSQL and Redis, and give a maker of settings for a new database."""
+    postgres, redis = Postgres(durable=True).start(), Redis().start()
+    try:
+        yield lambda **more: Settings(
+            database_url=postgres.new_database(), redis_url=redis.url, **more
+        )
+    finally:
+        redis.stop()
+        postgres.remove()
+
+
+def open_accounts(engine: Engine, bars: Bars, count: int, prefix: str = "a") -> None:
+    """Store the warm-up, and open accounts that follow an untrained LSTM of width 64."""
+    with engine.database.writing() as connection:
+        add_model(connection, "model", random_checkpoint(hidden=64), 0)
+    feed_bars(engine, bars[:WARM_UP_BARS])
+    for number in range(count):
+        terms = Terms(capital=10**9)  # so that none is halted, and all go on filling
+        open_account(engine, f"{prefix}{number}", bars.instrument.symbol, "model", {}, terms)
+
+
+def time_push(engine: Engine, bars: Bars, index: int) -> float:
+    """Push one bar a second after its end, and give the seconds until it is committed."""
+    row = bars.rows[index : index + 1]
+    columns = {name: row[name] / PRICE_SCALE for name in PRICES}
+    columns |= {name: row[name].copy() for name in ("time", "volume", "contract")}
+    now = int(row["time"][0]) + 1
+    engine.clock = lambda: now
+    began = time.perf_counter()
+    push_bars(engine, bars.instrument.symbol, columns, bars.contracts)
+    return time.perf_counter() - began
+
+
+class Core:
+    """Three inserts and one update for each account, of a few integers, in one transaction."""
+
+    def __init__(self, engine: Engine, accounts: int) -> None:
+        self._engine, self._ids = create_engine(engine.database.engine.url), range(accounts)
+        metadata = MetaData()
+
+        def table(name: str, *keys: str) -> Table:
+            key_columns = (Column(key, Integer, primary_key=True) for key in keys)
+            return Table(name, metadata, *key_columns, Column("value", BigInteger))
+
+        self._inserts = [table(f"bare_{n}", "account", "bar").insert() for n in range(3)]
+        states = table("bare_states", "account")
+        self._update = states.update().where(states.c.account == bindparam("key"))
+        metadata.create_all(self._engine)
+        with self._engine.begin() as connection:
+            connection.execute(states.insert(), [{"account": id_} for id_ in self._ids])
+
+    def time_commit(self, bar: int) -> float:
+        rows = [{"account": id_, "bar": bar, "value": bar} for id_ in self._ids]
+        changes = [{"key": id_, "value": bar} for id_ in self._ids]
+        began = time.perf_counter()
+        with self._engine.begin() as connection:
+            for insert in self._inserts:
+                connection.execute(insert, rows)
+            connection.execute(self._update, changes)
+        return time.perf_counter() - began
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def compare(settings: Settings, accounts: int, count: int) -> dict[str, Any]:
+    """Give both sides' milliseconds a bar. The ratio is of the means, so every bar counts."""
+    bars, engine = planted(7 + count // 240), open_engine(settings)
+    seconds: dict[str, list[float]] = {"qtnet": [], "core": []}
+    with closing(engine.database), closing(Core(engine, accounts)) as core:
+        open_accounts(engine, bars, accounts)
+        for first in range(WARM_UP_BARS, WARM_UP_BARS + _TURN + count, _TURN):
+            turn = range(first, first + _TURN)
+            seconds["qtnet"] += [time_push(engine, bars, index) for index in turn]
+            seconds["core"] += [core.time_commit(index) for index in turn]
+    figures: dict[str, Any] = {}
+    for side, values in seconds.items():
+        kept = 1000 * np.array(values[_TURN:])  # the first turn fills both sides' caches
+        figures[side] = {
+            "mean": kept.mean(),
+            "median": np.median(kept),
+            "p99": np.percentile(kept, 99),
+        }
+    return figures | {"ratio": figures["qtnet"]["mean"] / figures["core"]["mean"]}
+
+
+def measure() -> dict[str, dict[str, Any]]:
+    """Run every case."""
+    with servers() as new_settings:
+        return {
+            name: compare(new_settings(live=live), accounts, count) | {"target": target}
+            for name, (accounts, count, live, target) in CASES.items()
+        }
+
+
+def main() -> None:
+    results = measure()
+    if "--json" in sys.argv:
+        print(json.dumps(results))
+        return
+    for name, result in results.items():
+        print(f"{name}: {result['ratio']:.2f} x Core (target: at most {result['target']})")
+        for side in ("qtnet", "core"):
+            print(
+                f"  {side:5}",
+                *(f"{key} {ms:7.2f} ms" for key, ms in result[side].items()),
+                sep="  ",
+            )
+
+
+if __name__ == "__main__":
+    main()
