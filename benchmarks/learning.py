@@ -1,0 +1,82 @@
+"""Training against sb3-contrib's RecurrentPPO, on one thread."""
+
+import json
+import math
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from harness import Row, best_seconds, json_from, peer_command
+from planted import IF, TRAINING_DAYS, Exam, mean_sharpe
+
+from qtnet import Bars, PlantedMarket
+from qtnet_trainer.lessons import Lessons
+from qtnet_trainer.recipe import make_recipe
+from qtnet_trainer.training import train
+
+EXAM = Exam(PlantedMarket(), count=12)
+GOAL, GIVE_UP_SECONDS, STRETCH_BARS = 0.8, 60, 2400
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    bars = EXAM.market.bars(IF, TRAINING_DAYS)
+    lessons, unseen = prepare(folder, bars)
+    yield from _throughput(bars, lessons)
+    ours = statistics.median(_our_seconds(bars, seed) for seed in range(5))
+    theirs = statistics.median(their_seconds(lessons, unseen, seed) for seed in range(5))
+    work = "CPU time to 80% of the Bayes filter, median of 5 seeds"
+    yield Row(work, f"{ours:.2f} s", f"RecurrentPPO {theirs:.2f} s", theirs / ours, 4)
+
+
+def prepare(folder: Path, bars: Bars) -> tuple[Path, Path]:
+    """Save the training days and the unseen ones as the peer's observations."""
+    taught = Lessons.of(bars, EXAM.terms, 1)
+    kept = taught.mask > 0
+    columns = {"returns": taught.returns[kept], "costs": taught.costs[kept]}
+    np.savez(folder / "lessons.npz", seen=taught.observations[kept], **columns)
+    seen = np.stack([Lessons.of(run, EXAM.terms, 1).observations for run in EXAM.unseen])
+    np.save(folder / "unseen.npy", seen.reshape(-1, STRETCH_BARS, seen.shape[-1]))
+    return folder / "lessons.npz", folder / "unseen.npy"
+
+
+def _throughput(bars: Bars, lessons: Path) -> Iterator[Row]:
+    theirs = json_from(peer_command("ppo", "throughput", lessons))["samples_per_second"]
+    torch.set_num_threads(1)
+    lstm, batch = torch.nn.LSTM(16, 64), torch.randn(240, 32, 16)
+    limit = 7680 / best_seconds(lambda: lstm(batch)[0].sum().backward(), 50)
+    # The paper's learner sends each sample through two networks, and the peer's through one.
+    for name, networks in (("both-actions", 1), ("qtnet", 2)):
+        recipe = make_recipe(name, hidden=64, members=1, updates=300)
+        seconds = best_seconds(lambda r=recipe: train(bars, r), 2)
+        ours = networks * recipe.updates * recipe.batch_bars / seconds
+        shown = f"{ours / 1e3:.0f}k samples/s, {ours / limit:.0%} of a bare LSTM"
+        work, peer = f"Training {name}, width 64", f"RecurrentPPO {theirs / 1e3:.0f}k samples/s"
+        yield Row(work, shown, peer, ours / theirs, 2)
+
+
+def _our_seconds(bars: Bars, seed: int) -> float:
+    """Time the shortest training that reaches the goal, the making of its features included."""
+    for updates in (round(20 * 1.3**step) for step in range(16)):
+        start = time.process_time()
+        model = train(bars, make_recipe(members=1, updates=updates), costs="paper", seed=seed)
+        seconds = time.process_time() - start
+        if mean_sharpe(EXAM.runs(model)) >= GOAL * EXAM.ceiling:
+            return seconds
+    return math.inf
+
+
+def their_seconds(lessons: Path, unseen: Path, *arguments: object) -> float:
+    """Time the peer's first snapshot that reaches the goal; a seed that gives up counts as then."""
+    command, seconds = peer_command("ppo", "learn", lessons, unseen, *arguments), 0.0
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as ppo:
+        while seconds < GIVE_UP_SECONDS:
+            print(file=ppo.stdin, flush=True)
+            seconds = json.loads(ppo.stdout.readline())["seconds"]
+            sides = np.load(unseen.with_name("sides.npy")).reshape(EXAM.count, -1)
+            if EXAM.sharpe_of(sides) >= GOAL * EXAM.ceiling:
+                break
+    return seconds

@@ -1,0 +1,83 @@
+"""Dual Thrust in nautilus_trader, with logging, analysis and risk checks off. Usage: BARS.parquet."""
+
+import json
+import sys
+import time
+from collections import deque
+
+import pandas as pd
+from nautilus_trader.backtest.engine import BacktestEngine, BacktestEngineConfig
+from nautilus_trader.config import LoggingConfig, RiskEngineConfig
+from nautilus_trader.model.currencies import USD
+from nautilus_trader.model.data import BarType
+from nautilus_trader.model.enums import AccountType, AssetClass, OmsType, OrderSide
+from nautilus_trader.model.identifiers import InstrumentId, Symbol, Venue
+from nautilus_trader.model.instruments import FuturesContract
+from nautilus_trader.model.objects import Money, Price, Quantity
+from nautilus_trader.persistence.wranglers import BarDataWrangler
+from nautilus_trader.trading.strategy import Strategy
+
+FUTURE = FuturesContract(
+    instrument_id=InstrumentId.from_str("IF.SIM"),
+    raw_symbol=Symbol("IF"),
+    asset_class=AssetClass.INDEX,
+    currency=USD,
+    price_precision=2,
+    price_increment=Price.from_str("0.01"),
+    multiplier=Quantity.from_int(300),
+    lot_size=Quantity.from_int(1),
+    underlying="CSI300",
+    activation_ns=0,
+    expiration_ns=2**62,
+    ts_event=0,
+    ts_init=0,
+)
+BAR_TYPE = BarType.from_str("IF.SIM-1-MINUTE-LAST-EXTERNAL")
+
+
+class DualThrust(Strategy):
+    def __init__(self):
+        super().__init__()
+        self.past, self.today, self.day = deque(maxlen=4), None, None
+        self.buy, self.sell, self.side = float("inf"), float("-inf"), 0
+
+    def on_start(self):
+        self.subscribe_bars(BAR_TYPE)
+
+    def on_bar(self, bar):
+        high, low, close = bar.high.as_double(), bar.low.as_double(), bar.close.as_double()
+        if (day := bar.ts_event // (86_400 * 10**9)) != self.day:
+            self.begin_day(bar.open.as_double())
+            self.day, self.today = day, (high, low, close)
+        self.today = max(self.today[0], high), min(self.today[1], low), close
+        side = 1 if close > self.buy else -1 if close < self.sell else self.side
+        if side != self.side:
+            lots, way = abs(side - self.side), OrderSide.BUY if side > 0 else OrderSide.SELL
+            self.submit_order(self.order_factory.market(FUTURE.id, way, Quantity.from_int(lots)))
+            self.side = side
+
+    def begin_day(self, open_):
+        if self.today:
+            self.past.append(self.today)
+        if len(self.past) == 4:
+            highs, lows, closes = zip(*self.past, strict=True)
+            span = max(max(highs) - min(closes), max(closes) - min(lows))
+            self.buy, self.sell = open_ + span / 2 + 1e-6, open_ - span / 2 - 1e-6
+
+
+if __name__ == "__main__":
+    frame = pd.read_parquet(sys.argv[1]).set_index("time").tz_convert("UTC")
+    frame = frame[["open", "high", "low", "close", "volume"]].astype(float)
+    quiet = {"logging": LoggingConfig(bypass_logging=True), "run_analysis": False}
+    engine = BacktestEngine(
+        BacktestEngineConfig(risk_engine=RiskEngineConfig(bypass=True), **quiet)
+    )
+    engine.add_venue(Venue("SIM"), OmsType.NETTING, AccountType.MARGIN, [Money(10**8, USD)], USD)
+    engine.add_instrument(FUTURE)
+    engine.add_data(BarDataWrangler(BAR_TYPE, FUTURE).process(frame))
+    engine.add_strategy(DualThrust())
+    start = time.perf_counter()
+    engine.run()
+    seconds = time.perf_counter() - start
+    profit = engine.portfolio.total_pnl(FUTURE.id).as_double()
+    print(json.dumps({"seconds": seconds, "orders": len(engine.cache.orders()), "profit": profit}))
