@@ -1,4 +1,4 @@
-"""Dual Thrust in nautilus_trader, with logging, analysis and risk checks off. Usage: BARS.parquet."""
+"""Dual Thrust in nautilus_trader, with logs, analysis and risk checks off. Usage: BARS.parquet."""
 
 import json
 import sys

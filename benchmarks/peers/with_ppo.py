@@ -20,7 +20,7 @@ FEATURES = 16
 
 
 class Market(VecEnv):
-    """Many places on one tape. It never ends an episode, which keeps PPO's LSTM on its fast path."""
+    """Many places on one tape. No episode ever ends, which keeps PPO's LSTM on its fast path."""
 
     render_mode = None
 
