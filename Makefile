@@ -4,7 +4,7 @@ ARGS ?=
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 demo: $(VENV)/installed
 	$(BIN)/qtnet demo $(ARGS)
@@ -18,6 +18,10 @@ lint: $(VENV)/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-for-tests
+	sh scripts/system-packages.sh wrk
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 install: $(VENV)/installed
 

@@ -1,11 +1,14 @@
 #!/bin/sh
-# Install the servers and the browser that the tests start, or say how to.
+# Install the servers and the browser that the tests start, and any programs named, or say how to.
 set -eu
 missing=""
 ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null ||
     missing="$missing postgresql"
 command -v redis-server >/dev/null || missing="$missing redis-server"
 command -v chromium >/dev/null || missing="$missing chromium"
+for extra in "$@"; do
+    command -v "$extra" >/dev/null || missing="$missing $extra"
+done
 [ -n "$missing" ] || exit 0
 if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
     apt-get update -qq

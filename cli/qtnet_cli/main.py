@@ -1,5 +1,7 @@
 """Gather the commands, and turn an expected failure into one line and exit code 2."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -21,6 +23,10 @@ app.add_typer(models.app, name="models")
 
 
 def main() -> None:
+    # Collecting the libraries' objects, as they load and again at exit, takes a fifth of a
+    # small backtest.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except QTNetError as error:

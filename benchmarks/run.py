@@ -1,0 +1,90 @@
+"""Run QTNet and its peers on the same work, and print the tables of docs/speed.md.
+
+python benchmarks/run.py [backtests] [learning] [reading] [commit] [routes] [commands]
+"""
+
+import importlib
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Row
+
+
+def _reading() -> Iterator[Row]:
+    figures = importlib.import_module("reading").measure()
+    ours, theirs = (
+        f"{figures[f'{side}_seconds']:.2f} s, {figures[f'{side}_peak_mb']:.0f} MB"
+        for side in ("qtnet", "pandas")
+    )
+    work = f"Reading and checking a CSV of {figures['bars']:,} bars"
+    yield Row(work, ours, f"pandas.read_csv {theirs}", figures["speed_ratio"], 1)
+
+
+def _commit() -> Iterator[Row]:
+    for name, case in importlib.import_module("commit").measure().items():
+        ours, core = (
+            f"{case[side]['mean']:.2f} ms, p99 {case[side]['p99']:.2f} ms"
+            for side in ("qtnet", "core")
+        )
+        work = f"Bar in to signal committed, {name}"
+        yield Row(work, ours, f"bare Core {core}", 1 / case["ratio"], 1 / case["target"])
+
+
+def _routes() -> Iterator[Row]:
+    figures = importlib.import_module("routes").measure()
+    load, page = figures["signal"], figures["page"]
+    ours = f"{load['requests_a_second']:,.0f} a second; slowest bar {load['bar_slowest_ms']:.0f} ms"
+    empty = f"empty FastAPI route {load['empty_requests_a_second']:,.0f} a second"
+    yield Row("Signal route under load", ours, empty, load["share_of_empty"], 0.7)
+    route, worst = max(figures["history"].items(), key=lambda pair: pair[1]["ratio"])
+    year, month = f"{worst['year_ms']:.1f} ms", f"with a month {worst['month_ms']:.1f} ms"
+    yield Row(
+        f"The route that a year of bars slows most, `{route}`", year, month, 1 / worst["ratio"], 0.5
+    )
+    first, later = page["first_visit_seconds"], page["later_visit_seconds"]
+    ours = f"{first:.2f} s; {later:.2f} s on a later visit"
+    yield Row("An account's page with a year of bars", ours, "a limit of 1.5 s", 1.5 / first, 1)
+
+
+def _in_a_folder(module: str) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from importlib.import_module(module).rows(Path(folder))
+
+
+COMPARISONS = {
+    "backtests": _in_a_folder("backtests"),
+    "learning": _in_a_folder("learning"),
+    "reading": _reading(),
+    "commit": _commit(),
+    "routes": _routes(),
+}
+
+
+def print_comparisons(names: list[str]) -> None:
+    print("| Work | QTNet | Against | Speed ratio | Target |\n|---|---|---|---|---|")
+    for row in (row for name in names for row in COMPARISONS[name]):
+        target = f"{row.target:.2g}" + ", missed" * (row.ratio < row.target)
+        print(
+            f"| {row.work} | {row.ours} | {row.theirs} | {row.ratio:.3g} | {target} |", flush=True
+        )
+
+
+def print_commands() -> None:
+    commands = importlib.import_module("commands")
+    sizes = " | ".join(f"{days * 240:,} bars" for days in commands.DAYS)
+    print(f"\n| Command | {sizes} |\n|---|---|---|")
+    for name, figures in commands.measure().items():
+        print(f"| {name} |", *(f"{seconds:.1f} s, {mb:.0f} MB |" for seconds, mb in figures))
+
+
+if __name__ == "__main__":
+    known = [*COMPARISONS, "commands"]
+    chosen = sys.argv[1:] or known
+    if unknown := set(chosen) - set(known):
+        sys.exit(f"unknown benchmark {', '.join(unknown)}: give {', '.join(known)}")
+    if compared := [name for name in chosen if name in COMPARISONS]:
+        print_comparisons(compared)
+    if "commands" in chosen:
+        print_commands()
