@@ -8,6 +8,7 @@ an LSTM of width 64, the rows, the chart summaries, the commit, and the hand-ove
 """
 
 import json
+import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -76,6 +77,12 @@ def time_push(engine: Engine, bars: Bars, index: int) -> float:
     began = time.perf_counter()
     push_bars(engine, bars.instrument.symbol, columns, bars.contracts)
     return time.perf_counter() - began
+
+
+def resident_megabytes(process: int | str) -> float:
+    """Read a process's memory on Linux, by its id or as "self"."""
+    pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
+    return pages * resource.getpagesize() / 1e6
 
 
 class Core:
