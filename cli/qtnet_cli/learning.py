@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,7 +34,8 @@ def running(workers: int | None, cluster: str | None) -> Iterator["Runner"]:
     from qtnet_trainer.jobs import Runner
 
     try:
-        with progress_bar("Training") as progress:
+        # Ray prints news of a lost machine to standard output, which is kept for the result.
+        with redirect_stdout(sys.stderr), progress_bar("Training") as progress:
             yield Runner(workers, cluster, progress)
     except KeyboardInterrupt:
         tell("Stopped. Finished trainings are kept, and the same command resumes.")

@@ -17,7 +17,10 @@ Report = Annotated[
 
 def check_outputs(source: Path, *paths: Path | None) -> None:
     """Refuse, before any work is done, a file that cannot be written or that holds the bars."""
+    places = [path.resolve() for path in paths if path]
     for path in filter(None, paths):
+        if places.count(path.resolve()) > 1:
+            raise SettingError(f"cannot write {path}: another output has the same name")
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
             raise SettingError(f"cannot write {path}: give a file's name in a writable folder")

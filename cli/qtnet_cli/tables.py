@@ -13,7 +13,7 @@ from qtnet_trainer.evaluation import published
 
 def tables(
     file: options.BarFile,
-    instrument: options.InstrumentName = "IC",
+    instrument: options.InstrumentName,
     source: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The bars that Table III trains on.")
     ] = None,

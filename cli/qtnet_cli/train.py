@@ -28,7 +28,7 @@ def train(
     device: learning.Device = "cpu",
     as_json: options.AsJson = False,
 ) -> None:
-    """Train a policy, and save the checkpoint that did best on held-out days."""
+    """Train a policy on a file of bars, and save it as a checkpoint folder."""
     from qtnet.policy.checkpoint import check_destination
     from qtnet_trainer.config import load_recipe
 
@@ -54,12 +54,12 @@ def train(
     if as_json:
         print_json({"out": out} | manifest.model_dump(mode="json"))
         return
-    print_figures(
-        {
-            "Saved": out,
-            "Recipe": f"{manifest.recipe}, seed {manifest.seed}, {manifest.costs} costs",
-            "Days": f"{manifest.trained_from} to {manifest.trained_until}",
-            "Held out": f"from {manifest.held_out_from}",
-            "Sharpe there": f"{ratio(manifest.held_out_sharpe)} (picked as the best, so too kind)",
-        }
-    )
+    figures = {
+        "Saved": out,
+        "Recipe": f"{manifest.recipe}, seed {manifest.seed}, {manifest.costs} costs",
+        "Days": f"{manifest.trained_from} to {manifest.trained_until}",
+    }
+    if manifest.held_out_from:
+        figures["Held out"] = f"from {manifest.held_out_from}"
+        figures["Sharpe there"] = f"{ratio(manifest.held_out_sharpe)} (the best check, so too kind)"
+    print_figures(figures | {"Next": "qtnet backtest on later days, or qtnet evaluate"})

@@ -198,7 +198,8 @@ def backtest(
 def backtest_sides(bars: Bars, sides: ArrayLike, terms: Terms | None = None) -> Backtest:
     """Trade given signals (1, -1 or 0), one for each of the last `len(sides)` bars."""
     sides = np.asarray(sides)
-    if sides.ndim != 1 or not 0 < len(sides) <= len(bars) or sides.dtype.kind not in "iuf":
+    signals = sides.dtype.kind in "iuf" and ((sides == 0) | (np.abs(sides) == 1)).all()
+    if sides.ndim != 1 or not 0 < len(sides) <= len(bars) or not signals:
         raise SettingError(f"sides: give a list of 1 to {len(bars)} numbers, each 1, -1 or 0")
     first = len(bars) - len(sides)
     return _run(bars, first, Strategy("given", SCRIPTED), terms or Terms(), sides)

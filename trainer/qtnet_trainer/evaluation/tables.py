@@ -11,12 +11,14 @@ import polars as pl
 from qtnet.account.terms import Terms
 from qtnet.backtest import Backtest, backtest
 from qtnet.days import Day, as_day
+from qtnet.errors import SettingError
 from qtnet.market.bars import Bars
 from qtnet.policy.checkpoint import Checkpoint
 from qtnet.policy.signal import NETWORK
 from qtnet.policy.strategy import Strategy
 from qtnet_trainer.evaluation import baselines, published
 from qtnet_trainer.evaluation.result import FIGURES, figures, frame_of
+from qtnet_trainer.evaluation.verdict import COLLAPSED_SHARE, one_sided_share
 from qtnet_trainer.evaluation.walk_forward import check_seeds, plan_folds
 from qtnet_trainer.jobs import Job, Runner
 from qtnet_trainer.recipe import Recipe, make_recipe
@@ -105,6 +107,8 @@ def paper_tables(
     `settings` change the paper's recipes. `also` names other recipes to add to Table I.
     """
     check_seeds(seeds)
+    if source is not None:
+        _check_source(bars, source, bar_minutes)
     terms = terms or Terms()
     markets = [_split(b, train_from, start, until) for b in (bars, source) if b is not None]
     recipes = {name: _variant(name, settings or {}) for name in ("ddpg", *_ABLATION)}
@@ -116,11 +120,6 @@ def paper_tables(
         for market, name in wanted
         for seed in range(seeds)
     ]
-    for other in others:
-        model = Strategy(
-            "Table III's model", NETWORK, bar_minutes=bar_minutes or other.bars.minutes
-        )
-        model.check_bar_length(bars.minutes)
     rules = [_rule_runs(market, terms) for market in markets]
     trained = (runner or Runner()).run(jobs)
 
@@ -138,6 +137,13 @@ def paper_tables(
             symbol = market.bars.instrument.symbol
             rows += [Row("III", name, symbol, its_runs[name]) for name in (*_THRUSTS, "qtnet")]
     return Tables(rows, [market.past for market in markets])
+
+
+def _check_source(bars: Bars, source: Bars, bar_minutes: int | None) -> None:
+    if (symbol := source.instrument.symbol) == bars.instrument.symbol:
+        raise SettingError(f"Table III needs two markets, but both files are of {symbol}")
+    model = Strategy("Table III's model", NETWORK, bar_minutes=bar_minutes or source.minutes)
+    model.check_bar_length(bars.minutes)
 
 
 def _split(bars: Bars, train_from: Day, start: Day, until: Day) -> _Market:
@@ -166,7 +172,13 @@ def _label(row: Row) -> dict[str, Any]:
 
 
 def _over_seeds(runs: Sequence[Backtest]) -> dict[str, Any]:
-    cells: dict[str, Any] = {"runs": len(runs), "halted": sum(run.halted for run in runs)}
+    models = [run for run in runs if run.strategy.checkpoint]
+    cells: dict[str, Any] = {
+        "runs": len(runs),
+        "halted": sum(run.halted for run in runs),
+        "collapsed": sum(one_sided_share(run) >= COLLAPSED_SHARE for run in models),
+        "fills": fmean(run.metrics.fills for run in runs),
+    }
     for name in FIGURES:
         values = [getattr(run.metrics, name) for run in runs]
         # Leaving out an undefined seed would leave out a ruined one.

@@ -50,7 +50,8 @@ def _training_chart(histories: Mapping[str, Sequence[Any]], key: str) -> Chart:
         for index, history in enumerate(group):
             x, y = ([row.get(column) for row in history] for column in ("update", key))
             traces.append(_line(name, x, y, colour, 1.3, index == 0))
-    chart = _chart(traces, key.replace("_", " ").capitalize(), ".3~g", height=280)
+    title = "Held-out Sharpe" if key == "held_out_sharpe" else key.replace("_", " ").capitalize()
+    chart = _chart(traces, title, ".3~g", height=280)
     chart["layout"]["xaxis"] = {"title": {"text": "Update"}, "automargin": True}
     return chart
 

@@ -111,11 +111,13 @@ def _tables_parts(tables: Tables) -> dict[str, Any]:
         rows = [row for row in tables.rows if row.table == number]
         chart = charts.equity_chart({f"{row.method} on {row.data}": row.runs for row in rows})
         sections.append({"title": title, "table": table, "chart": chart})
+    markets = {row.data: row.runs[0].history for row in tables.rows}
+    digests = {f"Digest of the {name} bars": bars_digest(bars) for name, bars in markets.items()}
     return {
         "title": "The paper's three tables",
         "notes": paper.remarks(tables),
         "sections": sections,
-        "made_with": _common(tables.rows[0].runs[0]),
+        "made_with": digests | _common(tables.rows[0].runs[0]),
     }
 
 

@@ -26,16 +26,9 @@ def spell_tables(tables: Tables) -> dict[str, tuple[str, Table]]:
     titles = {"I": f"methods on {first}", "II": f"ablation on {first}", "III": f"trained on {last}"}
     spelled = {}
     for (number,), frame in tables.frame.group_by("table", maintain_order=True):
-        header = [
-            "Method",
-            "Data",
-            *(title for title, *_ in _CELLS.values()),
-            "Halted",
-            "The paper",
-        ]
         rows = [_spell_row(row) for row in frame.iter_rows(named=True)]
-        kept = len(header) - (not any(row[-1] for row in rows))
-        table = Table(header[:kept], [row[:kept] for row in rows])
+        header = [title for title in rows[0] if any(row[title] for row in rows)]
+        table = Table(header, [[row[title] for title in header] for row in rows])
         spelled[number] = (f"Table {number}: {titles[number]}", table)
     return spelled
 
@@ -73,13 +66,17 @@ def write_files(tables: Tables, folder: Path) -> None:
         draft.write_text(markdown(tables) + "\n", "utf-8")
 
 
-def _spell_row(row: dict[str, Any]) -> list[str]:
-    cells = []
-    for name, (_, scale, places) in _CELLS.items():
+def _spell_row(row: dict[str, Any]) -> dict[str, str]:
+    cells = {"Method": row["method"], "Data": row["data"]}
+    for name, (title, scale, places) in _CELLS.items():
         parts = (value for value in (row[name], row[f"{name}_spread"]) if value is not None)
-        cells.append(" ± ".join(f"{value * scale:.{places}f}" for value in parts) or "undefined")
+        cells[title] = " ± ".join(f"{value * scale:.{places}f}" for value in parts) or "undefined"
     theirs = published.FIGURES.get((row["table"], row["method"], row["data"]), "")
-    return [row["method"], row["data"], *cells, f"{row['halted']} of {row['runs']}", theirs]
+    return cells | {
+        "Fills": f"{row['fills']:,.0f}",
+        "Runs": ", ".join(f"{row[fate]} {fate}" for fate in ("halted", "collapsed") if row[fate]),
+        "Paper: Tr / Sr / Vol / Mdd": theirs,
+    }
 
 
 def _span(bars: Bars) -> str:
