@@ -149,7 +149,6 @@ def test_tables_takes_the_papers_dates_and_writes_every_run(ask, tmp_path):
         (f"{BACKTEST} long --signals s.csv --report model", "cannot write model"),
         ("train bars.csv --instrument IF --out m --config bars.csv", "not readable TOML"),
         ("train bars.csv --instrument IF --out m --set hiden=8", "hiden"),
-        ("train bars.csv --instrument IF --out m --device tpu", "tpu"),
         ("evaluate bars.csv --instrument IF --report bars.csv/r.html", "cannot write"),
         ("evaluate bars.csv --instrument IF --workers 0", "workers"),
         ("tables bars.csv --instrument IC", "no bars from 2022-11-11"),

@@ -66,7 +66,7 @@ def test_settings_never_give_an_ablation_the_part_that_it_lacks():
 
 
 def test_ruined_seeds_stay_in_the_mean_and_are_counted():
-    tables, _ = tables_of(Terms(cost_factor=100))
+    tables, _ = tables_of(Terms(cost_factor=100, capital=400_000))
     (row,) = tables.frame.filter(table="I", method="qtnet").to_dicts()
     assert row["total_return"] <= -0.5
     assert row["halted"] == 3
