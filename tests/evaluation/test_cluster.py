@@ -16,7 +16,7 @@ from support.market import planted
 from support.processes import QTNET, assert_refused, qtnet
 from support.servers import free_port, wait_for
 
-EVALUATE = ["evaluate", "bars.csv", "--instrument", "IF", "--recipe", "qtnet", "--folds", "2"]
+EVALUATE = ["evaluate", "bars.csv", "--instrument", "IF", "--recipe", "qtnet", "--folds", "1"]
 NODE = {"node_ip_address": "127.0.0.1", "dashboard_agent_listen_port": 0}
 
 
@@ -60,7 +60,7 @@ def test_a_cluster_that_loses_its_only_worker_gives_the_local_result(
 ):
     bars, doomed = planted(40), cluster.add_node(**NODE)
     write_frame(bars_frame(bars), tmp_path / "bars.csv")
-    options = ["--seeds", "2", "--set", "updates=100", "--set", "batch_bars=500", "--json"]
+    options = ["--seeds", "4", "--set", "updates=100", "--set", "batch_bars=500", "--json"]
     command = [*QTNET, *EVALUATE, *options, "--cluster", cluster.address]
 
     def weights():
@@ -79,7 +79,7 @@ def test_a_cluster_that_loses_its_only_worker_gives_the_local_result(
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
     recipe = make_recipe("qtnet", updates=100, batch_bars=500)
-    local = evaluate(bars, recipe, folds=2, seeds=2, runner=Runner(workers=1))
+    local = evaluate(bars, recipe, folds=1, seeds=4, runner=Runner(workers=1))
     assert weights() == sorted(model.weights for models in local.checkpoints for model in models)
     assert json.loads(out) == local.summary
 

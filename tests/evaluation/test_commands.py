@@ -101,7 +101,7 @@ def test_a_checkpoint_starts_after_its_training_days_and_an_overlap_is_marked_fi
 
 def test_every_setting_can_come_from_a_file_and_set_wins(ask, tmp_path):
     settings = Recipe(cell="gru", cloning="hinge", hidden=8, updates=4, batch_bars=500)
-    settings = settings.model_dump(exclude={"name"}, exclude_none=True)
+    settings = settings.settings()
     lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
     (tmp_path / "recipe.toml").write_text('recipe = "rdpg-bc"\n' + "".join(lines))
     made = ask("train bars.csv --instrument IF --out m --config recipe.toml --set hidden=12")
@@ -150,6 +150,7 @@ def test_tables_takes_the_papers_dates_and_writes_every_run(ask, tmp_path):
         ("train bars.csv --instrument IF --out m --config bars.csv", "not readable TOML"),
         ("train bars.csv --instrument IF --out m --set hiden=8", "hiden"),
         ("evaluate bars.csv --instrument IF --report bars.csv/r.html", "cannot write"),
+        ("evaluate bars.csv --instrument IF --device tpu --workers 1", "tpu"),
         ("evaluate bars.csv --instrument IF --workers 0", "workers"),
         ("tables bars.csv --instrument IC", "no bars from 2022-11-11"),
         ("tables bars.csv --instrument IF --source bars.csv", "two markets"),

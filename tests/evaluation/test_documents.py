@@ -36,5 +36,5 @@ def test_every_function_that_the_method_names_exists():
 
 def test_the_method_gives_each_setting_of_the_papers_recipe_with_its_default():
     rows = re.findall(r"^\| `(\w+)` \| `?([\w.-]+)`? \|", page("method.md"), re.MULTILINE)
-    settings = qtnet_trainer.make_recipe("qtnet").model_dump(exclude={"name"})
+    settings = qtnet_trainer.make_recipe("qtnet").settings()
     assert dict(rows) == {key: str(value).lower() for key, value in settings.items()}

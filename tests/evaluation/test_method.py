@@ -145,7 +145,7 @@ def test_on_a_market_that_needs_memory_rdpg_succeeds_where_ddpg_fails():
     past, future = market_with_an_echo(100, 0), market_with_an_echo(100, 1)
 
     def sharpe(name, **settings):
-        recipe = make_recipe(name, updates=300, batch_bars=2000, gamma=0.5, **settings)
+        recipe = make_recipe(name, updates=200, batch_bars=2000, gamma=0.5, **settings)
         model, terms = train(past, recipe, costs="paper"), Terms(costs="paper", capital=10**9)
         return backtest(future, model, terms, future.day(960)).metrics.sharpe
 

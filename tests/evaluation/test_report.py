@@ -41,7 +41,8 @@ def look(browser, tmp_path):
 
 def test_an_evaluations_page_shows_its_figures_and_a_command_that_gives_them_again(look, tmp_path):
     write_frame(bars_frame(planted(40)), tmp_path / "my bars.csv")
-    options = "--instrument IF --set updates=4 --seeds 3 --folds 2 --workers 1 --report r.html"
+    options = "--instrument IF --recipe qtnet --set updates=8 --set batch_bars=500 --seeds 3"
+    options += " --folds 2 --workers 1 --report r.html"
     found = qtnet_json("evaluate", "my bars.csv", *options.split())
     page = look("r.html")
     assert page.inner_text(".headline") == found["reason"]
@@ -59,7 +60,8 @@ def test_an_evaluations_page_shows_its_figures_and_a_command_that_gives_them_aga
     returns = [run["total_return"] for run in (found, *found["baselines"].values())]
     assert [line["y"][-1] for line in equity] == pytest.approx(returns, abs=1e-6)
     assert min(drawdown["y"]) == pytest.approx(-found["max_drawdown"], abs=1e-6)
-    assert (len(seeds), len(training)) == (3, 6)
+    assert len(seeds) == 3
+    assert [line["x"] for line in training] == [[2, 4, 6, 8]] * 6
     assert qtnet_json(*shlex.split(page.inner_text("pre"))[1:]) == found
 
 

@@ -1,13 +1,10 @@
 """Train QTNet policies offline, and judge them. Only training imports torch."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from qtnet.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from qtnet.days import Day
-    from qtnet.market.bars import Bars
-    from qtnet.policy.checkpoint import Checkpoint
     from qtnet_trainer.evaluation.result import Evaluation as Evaluation
     from qtnet_trainer.evaluation.tables import paper_tables as paper_tables
     from qtnet_trainer.evaluation.verdict import judge as judge
@@ -16,6 +13,7 @@ if TYPE_CHECKING:
     from qtnet_trainer.recipe import Recipe as Recipe
     from qtnet_trainer.recipe import make_recipe as make_recipe
     from qtnet_trainer.report.pages import write_report as write_report
+    from qtnet_trainer.training import train as train
 
 _PLACES = {
     "Evaluation": "qtnet_trainer.evaluation.result:Evaluation",
@@ -25,20 +23,8 @@ _PLACES = {
     "judge": "qtnet_trainer.evaluation.verdict:judge",
     "make_recipe": "qtnet_trainer.recipe:make_recipe",
     "paper_tables": "qtnet_trainer.evaluation.tables:paper_tables",
+    "train": "qtnet_trainer.training:train",
     "write_report": "qtnet_trainer.report.pages:write_report",
 }
-__all__ = [*_PLACES, "train"]
+__all__ = list(_PLACES)
 __getattr__ = lazy_exports(__name__, _PLACES)
-
-
-def train(
-    bars: "Bars", recipe: "str | Recipe | None" = None, *, until: "Day | None" = None, **how: Any
-) -> "Checkpoint":
-    """Learn from the days up to and including `until`.
-
-    `how` may hold `costs`, `seed`, `bar_minutes`, `device` and `progress`.
-    """
-    from qtnet.days import as_day
-    from qtnet_trainer import training
-
-    return training.train(bars, recipe, until=as_day(until), **how)

@@ -39,8 +39,8 @@ def drawdown_chart(run: Backtest) -> Chart:
 def training_charts(groups: Mapping[str, Sequence[Checkpoint]]) -> list[Chart]:
     """Draw whatever the learner recorded, one chart a figure."""
     histories = {name: [c.manifest.history for c in group] for name, group in groups.items()}
-    rows = (row for group in histories.values() for history in group for row in history)
-    keys = dict.fromkeys(k for row in rows for k, value in row.items() if value is not None)
+    ends = (history[-1] for group in histories.values() for history in group if history)
+    keys = dict.fromkeys(k for row in ends for k, value in row.items() if value is not None)
     return [_training_chart(histories, key) for key in keys if key != "update"]
 
 
@@ -48,7 +48,8 @@ def _training_chart(histories: Mapping[str, Sequence[Any]], key: str) -> Chart:
     traces = []
     for (name, group), colour in zip(histories.items(), cycle(_COLOURS)):
         for index, history in enumerate(group):
-            x, y = ([row.get(column) for row in history] for column in ("update", key))
+            rows = [row for row in history if row.get(key) is not None]
+            x, y = ([row[column] for row in rows] for column in ("update", key))
             traces.append(_line(name, x, y, colour, 1.3, index == 0))
     title = "Held-out Sharpe" if key == "held_out_sharpe" else key.replace("_", " ").capitalize()
     chart = _chart(traces, title, ".3~g", height=280)
@@ -58,7 +59,8 @@ def _training_chart(histories: Mapping[str, Sequence[Any]], key: str) -> Chart:
 
 def _line(name: str, x: list[Any], y: list[Any], colour: str, width: float, named: bool) -> Chart:
     name = escape(name, quote=False)  # Plotly reads tags in a name
-    style = {"mode": "lines", "line": {"color": colour, "width": width}, "showlegend": named}
+    mode = "lines" if len(x) > 1 else "markers"
+    style = {"mode": mode, "line": {"color": colour, "width": width}, "showlegend": named}
     return {"name": name, "legendgroup": name, "x": x, "y": y} | style
 
 

@@ -41,7 +41,7 @@ def _evaluation_parts(result: Evaluation) -> dict[str, Any]:
     median, name = f"Seed {result.seed}, the median", result.recipe.name
     others = [run for seed, run in enumerate(result.seed_runs) if seed != result.seed]
     made_with = {
-        "Recipe": _settings(result.recipe.model_dump()),
+        "Recipe": _settings(result.recipe.settings()),
         "Walk": f"{len(result.plan)} folds, seeds 0 to {len(result.seed_runs) - 1}",
         "Digest of the bars": result.data_digest,
     }
