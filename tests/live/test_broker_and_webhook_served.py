@@ -14,7 +14,7 @@ from support import fence
 from support.api import create
 from support.exchange import KEY, ORDER, POSITIONS, SECRET, error
 from support.live import WEBHOOK_SECRET, broker, sizes
-from support.processes import ROOT, Service
+from support.processes import ROOT, Service, assert_refused, qtnet
 from support.servers import free_port, wait_for
 
 
@@ -65,6 +65,12 @@ def test_two_services_send_one_order_and_leak_no_key(servers, exchange, example)
     for text in (shown, first.log + second.log):
         assert "Invalid API-key [key]" in text
         assert not any(secret in text for secret in (KEY, SECRET, WEBHOOK_SECRET[6:], url))
+
+
+def test_a_missing_key_stops_the_service_with_one_line(exchange):
+    live = json.dumps({"brokers": [broker(exchange)]})
+    result = qtnet("serve", "--port", free_port(), QTNET_LIVE=live, QTNET_BINANCE_SECRET="")
+    assert_refused(result, "set the variable QTNET_BINANCE_SECRET")
 
 
 def test_the_example_takes_only_targets_that_are_signed_new_and_valid(example):

@@ -15,10 +15,12 @@ from qtnet_service.errors import ConflictError
 from qtnet_service.routing.reconcile import adopt_position
 from qtnet_service.routing.settings import LiveSettings
 from qtnet_service.routing.store import schema
+from qtnet_service.routing.wiring import routing_runs
 from qtnet_service.settings import load_settings
 from support.exchange import KEY, ORDER, POSITIONS, SECRET, TIME, Exchange, error
 from support.fence import Escape
 from support.live import BTC, START, WEBHOOK_SECRET, broker, sizes, webhook
+from support.servers import wait_for
 
 
 @pytest.fixture
@@ -286,3 +288,12 @@ def test_accounts_that_are_not_routed_cost_no_statement(start, both):
 
     plain = start().open(name="paper").bar().bar()
     assert statements(plain) == statements(both)
+
+
+def test_a_running_service_reconciles_and_beats_with_no_bar_to_wake_it(both, clock, monkeypatch):
+    monkeypatch.setattr("qtnet_service.routing.wiring.HEARTBEAT_SECONDS", 0)
+    both.open().bar().run()
+    with routing_runs(both.engine, both.settings.live):
+        clock.now += 600
+        wait_for(lambda: both.rows(schema.links)[0].checked_at == clock.now)
+        wait_for(lambda: both.rows(schema.links)[0].tended_at == clock.now)

@@ -3,7 +3,11 @@
 import pytest
 
 from qtnet_service.engine.controls import order_account
+from qtnet_service.engine.watch import watch_instruments
+from qtnet_service.feeds.schedule import open_feeds
+from qtnet_service.feeds.settings import LiveFeedSettings
 from qtnet_service.store import schema
+from support.feeds import SinaStandIn, if_contracts
 from support.live import webhook
 from support.market import IF, moment
 
@@ -12,7 +16,24 @@ OLD, NEW = {"price": 4030, "contract": "IF2311"}, {"price": 4063, "contract": "I
 
 @pytest.fixture
 def worker(start, receiver):
-    return start(webhooks=[webhook(receiver)]).open(instrument=IF, source="sina")
+    return start(webhooks=[webhook(receiver)]).open(instrument=IF)
+
+
+@pytest.fixture
+def sina(worker):
+    """Give the Sina stand-in, and a function that runs feed and worker between two times."""
+
+    def run(first, last):
+        for now in range(moment(first), moment(last) + 1):
+            worker.clock.now = stand_in.now = now
+            feed.poll(worker.engine)
+            watch_instruments(worker.engine)
+            worker.run()
+
+    with SinaStandIn(if_contracts(), 0) as stand_in:
+        table = LiveFeedSettings(kind="sina", instrument="IF", url=stand_in.url)
+        (feed,) = open_feeds(worker.engine, [table])
+        yield stand_in, run
 
 
 def at(worker, time):
@@ -56,10 +77,14 @@ def test_a_close_that_arrives_during_the_break_is_still_fresh(worker, receiver):
     assert receiver.lots == [1]
 
 
-def test_yesterdays_bars_give_no_target(worker, receiver):
-    at(worker, "2023-11-10 10:00").feed(moment("2023-11-09 15:00"), **OLD)
-    worker.run(5)
-    assert not receiver.attempts
+def test_a_feed_that_answers_with_yesterdays_bars_gives_one_alert_and_no_target(sina, receiver):
+    stand_in, run = sina
+    run("2023-11-08 14:50:05", "2023-11-08 14:50:05")
+    stand_in.faults.extend([lambda rows: [row for row in rows if row["d"] < "2023-11-09"]] * 1000)
+    run("2023-11-09 10:00", "2023-11-09 10:05")
+    assert [(message["type"], message["data"]["kind"]) for message in receiver.taken] == [
+        ("alert", "stale")
+    ]
 
 
 def test_a_service_that_missed_the_open_drops_the_overnight_target(worker, receiver):
@@ -74,13 +99,13 @@ def test_flattening_overnight_replaces_the_target_for_the_open(worker, receiver)
     assert held(receiver) == [("11-10T09:30", "IF2311", 0)]
 
 
-def test_a_roll_closes_the_old_contract_a_bar_before_its_last_close(worker, receiver):
+def test_a_roll_closes_the_old_contract_a_bar_before_its_last_close(worker, sina, receiver):
     # IF2311 expires on Friday the 17th, so the feed leaves it at Thursday's open.
-    for end in ("14 14:59", "15 14:58", "15 14:59", "15 15:00"):
-        worker.bar(f"2023-11-{end}", **OLD).run()
-    at(worker, "2023-11-16 09:30").bar(**NEW).run()
+    _, run = sina
+    run("2023-11-15 14:56:30", "2023-11-15 15:00:30")
+    run("2023-11-16 09:30", "2023-11-16 09:31:10")
     assert held(receiver) == [
-        ("11-14T14:59", "IF2311", 1),
+        ("11-15T14:57", "IF2311", 1),
         ("11-15T14:58", "IF2311", 1),
         ("11-15T14:59", "IF2311", 0),
         ("11-16T09:30", "IF2312", 1),
@@ -92,8 +117,7 @@ def test_a_roll_closes_the_old_contract_a_bar_before_its_last_close(worker, rece
     assert sequences == sorted(set(sequences))
 
 
-def test_pushed_five_minute_bars_name_their_own_contract(start, receiver):
-    worker = start(webhooks=[webhook(receiver)]).open(instrument=IF)
+def test_pushed_five_minute_bars_name_their_own_contract(worker, receiver):
     worker.bar("2023-11-15 14:55", minutes=5, **OLD).run()
     worker.bar("2023-11-16 09:35", minutes=5, **NEW).run()
     assert held(receiver) == [("11-15T14:55", "IF2311", 1), ("11-16T09:35", "IF2312", 1)]

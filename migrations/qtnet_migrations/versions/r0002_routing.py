@@ -42,7 +42,7 @@ def upgrade() -> None:
         Column("due_at", Double, nullable=False),
         Column("expires_at", BigInteger, nullable=False),
         Column("attempts", Integer, nullable=False),
-        Index("ix_outbox_webhook", "webhook", "account"),
+        UniqueConstraint("webhook", "account"),
     )
     op.create_table(
         "receivers",

@@ -82,7 +82,8 @@ function figures({ execution, ...standing }) {
   const reported = [standing.broker_long, -standing.broker_short].filter(Boolean);
   const paid = Object.entries(standing.fees_paid).map(([asset, fee]) => `${decimal(fee)} ${asset}`);
   return h(
-    "div.fields",
+    "div.cards",
+    { style: "grid-template-columns: repeat(auto-fit, minmax(min(320px, 100%), 1fr)); gap: 14px 48px" },
     facts(
       ["State", state(...STATES[standing.state].slice(0, 2))],
       ["Live position", position(standing.lots)],

@@ -6,10 +6,10 @@ from qtnet_service.routing.sizing import size_of
 from qtnet_service.routing.store.fills import newest_paper_fill
 from qtnet_service.routing.store.links import find_link
 from qtnet_service.routing.store.orders import change_order, orders_after_bar
-from qtnet_service.store.accounts import StoredAccount
+from qtnet_service.routing.targets import Routed
 
 
-def pair_with_paper(work: Work, account: StoredAccount, environment: str) -> None:
+def pair_with_paper(work: Work, account: Routed, environment: str) -> None:
     """Price the orders sent since the last bar, now that the next has shown what paper paid.
 
     An order that was delayed is still set against the paper fill that it caught up with, so the
@@ -20,7 +20,8 @@ def pair_with_paper(work: Work, account: StoredAccount, environment: str) -> Non
     link = find_link(connection, account.name, environment)
     if link is None or not (sent := orders_after_bar(connection, link.id, work.stream.newest_time)):
         return
-    paper = newest_paper_fill(connection, account.id, int(work.bars.rows["time"][0]))
+    account_id = int(account.group.ids[account.member])
+    paper = newest_paper_fill(connection, account_id, int(work.bars.rows["time"][0]))
     if paper is None or paper.time <= link.created_at:
         return
     paper_size = size_of(instrument, paper.quantity * instrument.lot_step)

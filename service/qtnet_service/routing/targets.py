@@ -1,15 +1,18 @@
 """Turn what a paper account will hold at its next open into a live target, if it is safe to."""
 
+from typing import NamedTuple
+
 import numpy as np
 from sqlalchemy import Connection
 
 from qtnet.account.risk import HALTED
 from qtnet.accounts import Accounts
+from qtnet.compiled import Record
 from qtnet.market.bars import PRICES, contract_code, place_bars
 from qtnet.market.calendar import calendar_of, contract_month, day_date
 from qtnet.market.hours import sessions_between
 from qtnet.market.instrument import Instrument
-from qtnet.policy.strategy import load_strategy
+from qtnet_service.engine.desk import Group
 from qtnet_service.engine.trading import LATE_AFTER_SECONDS
 from qtnet_service.engine.work import Work
 from qtnet_service.routing.store.targets import Target, find_target
@@ -20,6 +23,25 @@ from qtnet_service.store.instruments import Stream
 LIFE_SECONDS = 60
 # How far the next open may lie from the last close, for the margin check.
 _MOVE_IN_A_SESSION, _MOVE_OVER_A_BREAK = 0.01, 0.10
+
+
+class Routed(NamedTuple):
+    """An account in memory, as its transaction leaves it."""
+
+    group: Group
+    member: int
+
+    @property
+    def name(self) -> str:
+        return self.group.names[self.member]
+
+    @property
+    def state(self) -> Record:
+        return self.group.accounts.states[self.member]
+
+    def copy(self) -> Accounts:
+        every, one = self.group.accounts, [self.member]
+        return Accounts(every.network, every.rules[one], every.states[one], every.memories[one])
 
 
 def is_real_market(stream: Stream) -> bool:
@@ -44,7 +66,7 @@ def current_target(connection: Connection, name: str, now: float) -> Target | No
     return target
 
 
-def make_target(work: Work, account: StoredAccount, flattened: bool) -> Target | None:
+def make_target(work: Work, account: Routed, flattened: bool) -> Target | None:
     """Work out the account's target, or None if its newest bar is too old to trade on."""
     instrument, bar = work.stream.instrument, account.state["tape"]["last"]
     end, day = int(bar["time"]), int(bar["day"])
@@ -57,11 +79,9 @@ def make_target(work: Work, account: StoredAccount, flattened: bool) -> Target |
     if work.now - opens > patience and not flattened:
         return None
     contract, quantity = _position_to_hold(work, account, opens, next_day)
-    before = find_target(work.connection, account.name)
     return Target(
         account=account.name,
-        # Never below the clock, so that it still grows after a backup is restored.
-        sequence=max(before.sequence + 1 if before else 0, work.now),
+        sequence=work.now,  # at least, so that it still grows after a backup is restored
         contract=contract,
         quantity=quantity,
         paper_target=int(account.state["orders"]["target"]),
@@ -84,7 +104,7 @@ def _next_open(instrument: Instrument, moment: int, day: int) -> tuple[int, int]
 
 
 def _position_to_hold(
-    work: Work, account: StoredAccount, opens: int, next_day: int
+    work: Work, account: Routed, opens: int, next_day: int
 ) -> tuple[str | None, int]:
     state, instrument = account.state, work.stream.instrument
     bar, quantity = state["tape"]["last"], int(state["orders"]["target"])
@@ -112,7 +132,7 @@ def _contract_after(stream: Stream, day: int) -> str | None:
 
 
 def _margin_covers(
-    instrument: Instrument, account: StoredAccount, opens: int, following: str | None
+    instrument: Instrument, account: Routed, opens: int, following: str | None
 ) -> bool:
     """Let copies of the account meet a lower and a higher open: paper must fill at both.
 
@@ -128,9 +148,8 @@ def _margin_covers(
         rows["high"] += 1  # a bar with no range could count as locked at a price limit
         if following:
             rows["contract"] = contract_code(following)
-        copy = Accounts.open(instrument, load_strategy("long", {}), account.terms)
-        copy.states[0] = account.state
-        marks = copy.advance(place_bars(instrument, rows, int(last["minutes"]), {})).marks
+        bar = place_bars(instrument, rows, int(last["minutes"]), {})
+        marks = account.copy().advance(bar).marks
         if marks["position"][0] != account.state["orders"]["target"]:
             return False
     return True

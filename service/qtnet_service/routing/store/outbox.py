@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select, text
 
 from qtnet_service.routing.store.schema import outbox, receivers
 from qtnet_service.store.rows import insert_if_new
 
-_SUPERSEDE = outbox.delete().where(
-    outbox.c.webhook == bindparam("name"), outbox.c.account == bindparam("whose")
+# Both databases take this wording. Alerts have no account, and nulls never conflict.
+_PUT = text(
+    "INSERT INTO outbox (id, webhook, account, body, due_at, expires_at, attempts)"
+    " VALUES (:id, :webhook, :account, :body, :due_at, :expires_at, 0)"
+    " ON CONFLICT (webhook, account) DO UPDATE"
+    " SET id = :id, body = :body, due_at = :due_at, expires_at = :expires_at, attempts = 0"
 )
 _NEXT = (
     select(outbox.c.id, outbox.c.account, outbox.c.body, outbox.c.expires_at, outbox.c.attempts)
@@ -48,16 +52,13 @@ class Receiver:
     tended_at: int
 
 
-def add_message(
+def put_message(
     connection: Connection, webhook: str, account: str | None, body: Any, due_at: int, expires: int
 ) -> None:
+    """Queue a message. A target takes the place of its account's last."""
     row = {"id": f"msg_{uuid.uuid4().hex}", "webhook": webhook, "account": account}
-    times = {"due_at": due_at, "expires_at": expires, "attempts": 0}
-    connection.execute(outbox.insert(), row | times | {"body": json.dumps(body)})
-
-
-def drop_target(connection: Connection, webhook: str, account: str) -> None:
-    connection.execute(_SUPERSEDE, {"name": webhook, "whose": account})
+    times = {"due_at": due_at, "expires_at": expires}
+    connection.execute(_PUT, row | times | {"body": json.dumps(body)})
 
 
 def drop_message(connection: Connection, message: Message) -> None:

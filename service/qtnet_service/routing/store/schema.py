@@ -43,7 +43,7 @@ outbox = Table(  # a row goes once it is delivered, superseded or expired
     Column("due_at", Double, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
     Column("attempts", Integer, nullable=False),
-    Index("ix_outbox_webhook", "webhook", "account"),
+    UniqueConstraint("webhook", "account"),
 )
 
 receivers = Table(
