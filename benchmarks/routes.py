@@ -135,7 +135,8 @@ def _service_with(bars: Bars, postgres: Postgres | None) -> Iterator[Service]:
         url = postgres.new_database() if postgres else f"sqlite:///{home}/qtnet.db"
         engine = open_engine(Settings(home=home, database_url=url, redis_url=None))
         store_model(engine, "model", random_checkpoint(hidden=64))
-        open_account(engine, "a", bars.instrument.symbol, "model", {}, Terms())
+        terms = Terms(capital=10**9)  # enough that it is never halted, and fills go on
+        open_account(engine, "a", bars.instrument.symbol, "model", {}, terms)
         feed_bars(engine, bars)
         engine.database.close()
         with Service(QTNET_HOME=home, QTNET_DATABASE_URL=url, QTNET_REDIS_URL="") as service:

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from qtnet.errors import SettingError
+from qtnet_service.api import signals
 from qtnet_service.api.gate import MAX_BARS_BODY_BYTES, MAX_BODY_BYTES
 from qtnet_service.api.instruments import MAX_BARS
 from qtnet_service.settings import Settings
@@ -23,10 +24,12 @@ BODIES = {
 
 
 @pytest.fixture
-def routes(client):
+def routes(client, monkeypatch):
     """Every documented method and path, filled in with names that exist."""
+    monkeypatch.setattr(signals, "TRUSTED_SECONDS", 3600)
     create(client, "hidden", "long")
     push(client, planted(1)[:20])
+    client.get("/v1/accounts/hidden/signal")  # so that a reply is kept ready
     names = {"{name}": "hidden", "{symbol}": "IF", "{number}": "1"}
     found = [
         (method.upper(), re.sub(r"{\w+}", lambda m: names.get(m[0], "1"), path))

@@ -60,6 +60,8 @@ def create_app(engine: Engine, settings: Settings, lifespan: Any = None) -> Fast
     app.include_router(service.probes)
     app.include_router(pages.router)
     app.mount("/static", pages.DashboardFiles())
+    app.add_middleware(signals.KeptSignals, app.state.signals)
+    # Added last, it runs first.
     app.add_middleware(Gate, {"read": read_only_token(settings), "full": service_token(settings)})
     handle_errors(app)
     return app

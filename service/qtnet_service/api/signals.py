@@ -6,17 +6,18 @@ import time
 from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from qtnet.market.instrument import NAME_PATTERN
-from qtnet_service.api.context import reading_account
+from qtnet_service.api.context import Name, reading_account
 from qtnet_service.api.errors import documented
 from qtnet_service.api.schemas.accounts import Signal
 from qtnet_service.engine.work import Engine, Work
-from qtnet_service.errors import NotFoundError, UnavailableError
+from qtnet_service.errors import UnavailableError
 from qtnet_service.health import is_stale
 
 TRUSTED_SECONDS = 0.04
 _PATIENCE_SECONDS = 30
+_PATH, _JSON = re.compile("/v1/accounts/([^/]+)/signal"), "application/json"
 
 router = APIRouter(prefix="/v1/accounts", tags=["Accounts"])
 
@@ -49,19 +50,18 @@ class SignalCache:
 
     async def reply(self, name: str) -> bytes:
         asked = time.monotonic()
-        if body := self._current(name, asked):
-            return body
         try:
             # Callers take turns, so one read serves a crowd and the pool stays free for bars.
             async with asyncio.timeout(_PATIENCE_SECONDS), self._turn:
-                return self._current(name, asked) or await asyncio.to_thread(self._read, name)
+                return self.current(name, asked) or await asyncio.to_thread(self._read, name)
         except TimeoutError:
             raise UnavailableError("the database is not answering") from None
 
     def _note_version(self, work: Work) -> None:
         self._written[work.stream.instrument.symbol] = work.stream.version
 
-    def _current(self, name: str, asked: float) -> bytes | None:
+    def current(self, name: str, asked: float) -> bytes | None:
+        """Give the kept reply, if it is still right for a request that came at `asked`."""
         reply = self._replies.get(name)
         if reply is None:
             return None
@@ -71,8 +71,6 @@ class SignalCache:
         return reply.body if trusted and reply.stamp == stamp else None
 
     def _read(self, name: str) -> bytes:
-        if not re.fullmatch(NAME_PATTERN, name):
-            raise NotFoundError(f"no account is named {name!r}")
         began = time.monotonic()
         with reading_account(self._engine, name) as (_, account, stream):
             stamp = _Stamp(stream.version, is_stale(stream, int(self._engine.clock())))
@@ -82,20 +80,19 @@ class SignalCache:
         return body
 
 
-_NAME = {"name": "name", "in": "path", "required": True, "example": "champion"} | {
-    "schema": {"type": "string", "pattern": NAME_PATTERN}
-}
+class KeptSignals:
+    """ASGI middleware that sends a reply which is ready, since routing would cost more than it."""
+
+    def __init__(self, app: ASGIApp, cache: SignalCache) -> None:
+        self._app, self._cache = app, cache
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        asked = scope.get("method") == "GET" and _PATH.fullmatch(scope["path"])
+        body = asked and self._cache.current(asked[1], time.monotonic())
+        await (Response(body, media_type=_JSON) if body else self._app)(scope, receive, send)
 
 
-# It takes the bare request, since resolving parameters would cost more than the rest of it.
-@router.get(
-    "/{name}/signal",
-    response_model=Signal,
-    responses=documented(404),
-    openapi_extra={"parameters": [_NAME]},
-)
-async def show_signal(request: Request) -> Response:
+@router.get("/{name}/signal", response_model=Signal, responses=documented(404))
+async def show_signal(request: Request, name: Name) -> Response:
     """Give the side that the strategy chose at the newest close."""
-    signals: SignalCache = request.app.state.signals
-    body = await signals.reply(request.path_params["name"])
-    return Response(body, media_type="application/json")
+    return Response(await request.app.state.signals.reply(name), media_type=_JSON)

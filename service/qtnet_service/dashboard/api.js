@@ -40,12 +40,14 @@ export async function download(path) {
 
 export const accountPath = (name) => `/accounts/${encodeURIComponent(name)}`;
 
-/** Wrap `load` so that only the newest call's reply reaches `show`. */
+/** Wrap `load` so that a slow reply never reaches `show` after that of a later call. */
 export function newestOnly(load, show) {
-  let newest;
+  let [asked, shown] = [0, 0];
   return async () => {
-    const mine = (newest = load());
-    const reply = await mine;
-    if (mine === newest) await show(reply);
+    const mine = ++asked;
+    const reply = await load();
+    if (mine < shown) return;
+    shown = mine;
+    await show(reply);
   };
 }

@@ -23,9 +23,10 @@ let view, connected, problem, refreshedAt;
 export async function startShell(body) {
   body.replaceChildren(bar, banners, main);
   if (!location.hash) await preferTheOnlyAccount();
-  navigate();
   const refreshSoon = paced(refresh);
-  addEventListener("hashchange", navigate);
+  navigate();
+  refreshSoon();
+  addEventListener("hashchange", () => (navigate(), refresh()));
   addEventListener("changed", refresh);
   addEventListener("keydown", followShortcut);
   addEventListener("unhandledrejection", ({ reason }) => report(reason));
@@ -54,7 +55,6 @@ function navigate() {
   scrollTo(0, 0);
   main.focus({ preventScroll: true });
   draw();
-  refresh();
 }
 
 async function refresh() {

@@ -7,8 +7,6 @@ const MARGIN = { l: 16, r: 72, t: 6, b: 30 };
 const PANE_GAP = 0.045;
 const COLOURS = ["up", "down", "text", "muted", "grid", "surface", "accent", "warn", "buy-line", "sell-line"];
 
-const script = document.getElementById("plotly");
-const loaded = window.Plotly ?? new Promise((resolve) => script.addEventListener("load", resolve));
 const open = new Map(); // each drawn element's way to draw itself again
 const sizes = new ResizeObserver((entries) => entries.forEach(({ target }) => open.get(target)?.()));
 
@@ -26,7 +24,7 @@ export function closeCharts() {
  * `handlers` are bound to Plotly's events at the first drawing.
  */
 export async function plot(element, describe, handlers = {}) {
-  await loaded;
+  await import("/libraries/plotly.js"); // only now, since starting it holds up the whole page
   if (!element.isConnected) return;
   const first = !open.has(element);
   let drawn;

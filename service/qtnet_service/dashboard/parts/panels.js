@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 
-export const brand = () => h("span.brand", h("img", { src: "/static/icon.svg", alt: "" }), "QTNet");
+export const brand = () => h("span.brand", "QTNet");
 
 export const panel = (title, tools, ...body) =>
   h("section.panel", { "aria-label": title }, h("header", h("h2", title), tools), body);

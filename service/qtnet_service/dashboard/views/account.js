@@ -17,9 +17,8 @@ import { service } from "../service.js";
 export function accountView(root, name) {
   const path = accountPath(name);
   const [top, aside, live] = [h("div.rows"), h("div.rows.aside"), h("div", { hidden: true })];
-  const parts = [priceChart, equityChart, dailyChart, historyPanel].map((make) => make(name));
-  const [price, equity, daily, history] = parts.map((part) => part.element);
-  root.append(top, live, h("div.with-aside", price, aside, equity, daily), history);
+  const [price, equity, daily, history] = [priceChart, equityChart, dailyChart, historyPanel].map((make) => make(name));
+  root.append(top, live, h("div.with-aside", price.element, aside, equity.element, daily.element), history.element);
   let refreshLive;
 
   async function load() {
@@ -34,7 +33,8 @@ export function accountView(root, name) {
     fill(aside, figures(all));
     root.ariaBusy = false;
     if (service.live.has(name)) refreshLive ??= mountLivePanel(live, name);
-    await Promise.all([...parts.map((part) => part.refresh(all)), refreshLive?.then((refresh) => refresh())]);
+    await Promise.all([price.refresh(all), history.refresh(), refreshLive?.then((refresh) => refresh())]);
+    await Promise.all([equity.refresh(all), daily.refresh()]); // after what is first in sight
   }
 
   return newestOnly(load, show);
