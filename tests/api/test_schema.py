@@ -28,4 +28,3 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(engine, http)
         result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "generated" in result.stdout
-    print(result.stdout)

@@ -24,6 +24,8 @@ def test_the_demo_trades_labelled_made_up_prices_and_resumes(browser):
         page = browser.new_page()
         page.goto(f"{service.url}/#token={TOKEN}")
         page.get_by_text(re.compile("made.up prices", re.IGNORECASE)).first.wait_for()
+        recipe = service.http.get("/v1/models").json()["items"][0]["recipe"]
+        page.get_by_text(f"{recipe} recipe").wait_for()
         first = bars_traded(service)
         wait_for(lambda: bars_traded(service) > first)
         fills = every_item(service.http, "/v1/accounts/demo/fills")

@@ -44,8 +44,9 @@ async def stream_events(
     engine: TheEngine,
     last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
 ) -> StreamingResponse:
-    """Follow what is committed: events of the types `bar`, `signal`, `fill`, `account`, `alert`.
+    """Follow what is committed.
 
+    An event's `type` is `bar`, `signal`, `fill`, `account`, `feed`, `live` or `alert`.
     A quiet stream carries a comment every three seconds.
     """
     newest = await engine.bus.newest_id()

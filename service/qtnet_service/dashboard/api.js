@@ -10,7 +10,7 @@ export async function request(path, { headers, ...options } = {}) {
     ...options,
     headers: { Authorization: `Bearer ${token()}`, ...headers },
   }).catch((cause) => {
-    throw new Error("The service does not answer.", { cause });
+    throw new Error("the service does not answer", { cause });
   });
   if (reply.ok) return reply;
   if (reply.status === 401) signOut("The service did not accept that token.");

@@ -24,7 +24,9 @@ export function h(selector, ...children) {
 export function fill(parent, ...children) {
   const wanted = [...h("div", children).childNodes];
   const present = [...parent.childNodes];
-  wanted.forEach((node, index) => (present[index] ? patch(present[index], node) : parent.append(node)));
+  wanted.forEach((node, index) =>
+    present[index] ? patch(present[index], node) : parent.append(node),
+  );
   for (const extra of present.slice(wanted.length)) extra.remove();
 }
 
@@ -35,7 +37,8 @@ function patch(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const name of old.getAttributeNames())
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }

@@ -31,7 +31,7 @@ async function listen(onEvent, onOpen) {
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   onOpen();
   // A browser gives a host six connections, so a hidden tab hands its one back.
-  for (let rest = ""; !document.hidden; ) {
+  for (let rest = ""; !document.hidden;) {
     const { value, done } = await reader.read();
     if (done) return;
     clearTimeout(watchdog);

@@ -10,7 +10,7 @@ export function paced(work) {
   return async () => {
     wanted = true;
     if (busy) return;
-    for (busy = true; wanted; ) {
+    for (busy = true; wanted;) {
       wanted = false;
       const began = performance.now();
       await work();

@@ -22,7 +22,8 @@ export function openView(root) {
   const account = /^#\/accounts\/([\w.-]+)$/.exec(path)?.[1];
   if (account) return { title: account, section: SECTIONS[0], refresh: accountView(root, account) };
   const section = SECTIONS.find(({ href }) => href === path);
-  if (section) return { ...section, section, refresh: section.view(root, new URLSearchParams(query)) };
+  if (section)
+    return { ...section, section, refresh: section.view(root, new URLSearchParams(query)) };
   root.append(notFound("The dashboard has no such page."));
   return { title: "Not found", refresh() {} };
 }

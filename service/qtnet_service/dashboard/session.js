@@ -1,10 +1,10 @@
 // The token. It lives in this tab alone, and is never a cookie, so no other site can use it.
 
 function takeFromAddress() {
-  const given = /^#token=(.+)/.exec(location.hash);
+  const given = new URLSearchParams(location.hash.slice(1)).get("token");
   if (given) {
     history.replaceState(null, "", location.pathname);
-    sessionStorage.token = decodeURIComponent(given[1]);
+    sessionStorage.token = given;
   }
   return Boolean(given);
 }

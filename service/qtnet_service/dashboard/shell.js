@@ -8,6 +8,7 @@ import { fill, h } from "./dom.js";
 import { followEvents } from "./events.js";
 import { capitalised } from "./format.js";
 import { paced } from "./pace.js";
+import { openDialog } from "./parts/dialog.js";
 import { accountHref, tag } from "./parts/labels.js";
 import { brand, notice } from "./parts/panels.js";
 import { SECTIONS, notFound, openView } from "./router.js";
@@ -29,7 +30,9 @@ export async function startShell(body) {
   addEventListener("hashchange", () => (navigate(), refresh()));
   addEventListener("changed", refresh);
   addEventListener("keydown", followShortcut);
-  addEventListener("unhandledrejection", ({ reason }) => report(reason));
+  addEventListener("unhandledrejection", ({ reason }) =>
+    openDialog("That did not work", h("p", capitalised(reason.message))),
+  );
   setInterval(() => document.hidden || refreshSoon(), QUIET_REFRESH_MS);
   followEvents({
     onEvent: refreshSoon,
@@ -63,23 +66,26 @@ async function refresh() {
     await refreshService();
     await shown.refresh();
     [problem, refreshedAt] = [null, new Date()];
-    draw();
   } catch (error) {
-    if (error.status !== 404) return report(error);
-    shown.root.replaceChildren(notFound(`${capitalised(error.message)}.`));
-    shown.refresh = () => {};
-    shown.root.ariaBusy = false;
+    if (error.status === 404) abandon(shown, error.message);
+    else problem = error.message;
   }
+  draw();
 }
 
-function report(error) {
-  problem = error.message;
-  draw();
+function abandon(shown, reason) {
+  shown.root.replaceChildren(notFound(`${capitalised(reason)}.`));
+  shown.root.ariaBusy = false;
+  shown.refresh = () => {};
 }
 
 function draw() {
   const link = (section) =>
-    h("a", { href: section.href, "aria-current": section === view.section && "page" }, section.title);
+    h(
+      "a",
+      { href: section.href, "aria-current": section === view.section && "page" },
+      section.title,
+    );
   fill(
     bar,
     h("a.home", { href: "#/" }, brand()),
@@ -92,23 +98,36 @@ function draw() {
       h("button", { onclick: openSettings }, "Settings"),
     ),
   );
-  const since = refreshedAt ? ` The figures are those of ${refreshedAt.toLocaleTimeString("en-GB")}.` : "";
+  const since = refreshedAt
+    ? ` The figures are those of ${refreshedAt.toLocaleTimeString("en-GB")}.`
+    : "";
   fill(
     banners,
     service.halted &&
-      notice("bad", "Everything is halted.", "Positions close at their next open, and none is opened."),
+      notice(
+        "bad",
+        "Everything is halted.",
+        "Positions close at their next open, and none is opened.",
+      ),
     connected === false && notice("warn", "Not connected.", `Trying again.${since}`),
-    problem && connected !== false && notice("warn", "Not up to date.", `${capitalised(problem)}${since}`),
+    problem &&
+      connected !== false &&
+      notice("warn", "Not up to date.", `${capitalised(problem)}.${since}`),
   );
 }
 
 function connection() {
   if (connected === undefined) return h("span.state.idle", { role: "status" }, "Connecting");
-  return h(`span.state.${connected ? "good" : "bad"}`, { role: "status" }, connected ? "Connected" : "Offline");
+  return h(
+    `span.state.${connected ? "good" : "bad"}`,
+    { role: "status" },
+    connected ? "Connected" : "Offline",
+  );
 }
 
 function followShortcut(event) {
   const typing = event.target.closest("input:not([type=checkbox]), select, dialog");
   const section = SECTIONS[event.key - 1];
-  if (section && !typing && !event.ctrlKey && !event.metaKey && !event.altKey) location.hash = section.href;
+  if (section && !typing && !event.ctrlKey && !event.metaKey && !event.altKey)
+    location.hash = section.href;
 }

@@ -117,8 +117,9 @@ def bookmark_of(connection: Connection, account_id: int, until: int) -> Bookmark
 
 def load_steps(connection: Connection, ids: Sequence[int], first: int, last: int) -> Array:
     """Read the steps from `first` to `last`, one account after another."""
-    rows = connection.execute(_STEPS, {"ids": ids, "first": first, "last": last}).all()
-    return np.array(list(map(tuple, rows)), _STEP)  # a null probability becomes NaN
+    rows = connection.execute(_STEPS, {"ids": ids, "first": first, "last": last})
+    # One row at a time: thousands held at once would set off a full garbage collection.
+    return np.fromiter(map(tuple, rows), _STEP)  # a null probability becomes NaN
 
 
 def load_points(

@@ -5,14 +5,27 @@ import { NONE, count, decimal, percent, plural, price, signedPercent } from "../
 import { gain, side } from "../parts/labels.js";
 import { facts } from "../parts/panels.js";
 
-const figure = (name, value, note) => h("div", h("dt", name), h("dd.value", value), h("dd.note", note));
+const figure = (name, value, note) =>
+  h("div", h("dt", name), h("dd.value", value), h("dd.note", note));
 
 export const headline = ({ account, metrics }) =>
   h(
     "dl.panel.headline",
-    figure("Equity", decimal(account.equity), `${account.currency}, from ${count(account.terms.capital)}`),
-    figure("Today", gain(account.profit_today), signedPercent(account.profit_today / (account.equity - account.profit_today))),
-    figure("Total return (Tr)", gain(metrics.total_return, signedPercent), gain(account.profit).textContent),
+    figure(
+      "Equity",
+      decimal(account.equity),
+      `${account.currency}, from ${count(account.terms.capital)}`,
+    ),
+    figure(
+      "Today",
+      gain(account.profit_today),
+      signedPercent(account.profit_today / (account.equity - account.profit_today)),
+    ),
+    figure(
+      "Total return (Tr)",
+      gain(metrics.total_return, signedPercent),
+      gain(account.profit).textContent,
+    ),
     figure("Sharpe ratio (Sr)", decimal(metrics.sharpe), `over ${plural(metrics.days, "day")}`),
     figure("Volatility (Vol)", percent(metrics.volatility), "a year"),
     figure("Max drawdown (Mdd)", percent(metrics.max_drawdown), "bar by bar"),
@@ -43,12 +56,23 @@ export function figures({ account: { terms }, signal, position, metrics }) {
     ),
     group(
       "Terms",
-      ["Size", terms.equity_fraction ? `${terms.equity_fraction} × equity` : plural(Number(terms.lots ?? 1), "lot")],
-      ["Costs", Number(terms.cost_factor) === 1 ? terms.costs : `${terms.costs} × ${terms.cost_factor}`],
+      [
+        "Size",
+        terms.equity_fraction
+          ? `${terms.equity_fraction} × equity`
+          : plural(Number(terms.lots ?? 1), "lot"),
+      ],
+      [
+        "Costs",
+        Number(terms.cost_factor) === 1 ? terms.costs : `${terms.costs} × ${terms.cost_factor}`,
+      ],
       terms.delay_bars && ["Delay", plural(terms.delay_bars, "bar")],
       terms.daily_loss_limit && ["Daily loss limit", percent(terms.daily_loss_limit)],
       terms.drawdown_limit && ["Drawdown limit", percent(terms.drawdown_limit)],
-      terms.max_reversals_per_day !== null && ["Reversals a day", `at most ${terms.max_reversals_per_day}`],
+      terms.max_reversals_per_day !== null && [
+        "Reversals a day",
+        `at most ${terms.max_reversals_per_day}`,
+      ],
       terms.flat_overnight && ["Overnight", "flat"],
     ),
   );

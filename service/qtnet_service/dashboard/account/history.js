@@ -11,7 +11,10 @@ import { showReason } from "./reason.js";
 const time = (heading, key = "time") => [heading, (row) => moment(row[key])];
 const number = (heading, key, spell) => [heading, (row) => spell(row[key]), "number"];
 const word = (heading, key) => [heading, (row) => capitalised(row[key])];
-const notes = ["Notes", (row) => h("span.together", row.late && lateTag(), row.roll && tag("Roll"))];
+const notes = [
+  "Notes",
+  (row) => h("span.together", row.late && lateTag(), row.roll && tag("Roll")),
+];
 const strategy = ["Strategy", (row) => (row.strategy ? strategyTitle(row.strategy) : NONE)];
 const why = ["Reason", () => h("button.link", "Why?"), "number"]; // its click reaches the row
 
@@ -47,7 +50,11 @@ const LISTS = {
   },
   days: {
     title: "Days",
-    columns: [["Trading day", (row) => row.day], number("Profit", "profit", gain), number("Equity", "equity", decimal)],
+    columns: [
+      ["Trading day", (row) => row.day],
+      number("Profit", "profit", gain),
+      number("Equity", "equity", decimal),
+    ],
   },
   equity: {
     title: "Signals",
@@ -72,7 +79,11 @@ const LISTS = {
   },
   gaps: {
     title: "Gaps",
-    columns: [time("Last bar before", "after"), time("First bar after", "before"), number("Minutes missing", "minutes", count)],
+    columns: [
+      time("Last bar before", "after"),
+      time("First bar after", "before"),
+      number("Minutes missing", "minutes", count),
+    ],
   },
   actions: {
     title: "Actions",
@@ -89,7 +100,8 @@ export function historyPanel(name) {
     const { title, columns, reasonOf } = LISTS[key];
     const path = `${accountPath(name)}/${key}`;
     const open = reasonOf && ((row) => showReason(name, reasonOf(row)));
-    const show = (rows) => (rows.length ? table(columns, rows, open) : empty(`No ${title.toLowerCase()}`));
+    const show = (rows) =>
+      rows.length ? table(columns, rows, open) : empty(`No ${title.toLowerCase()}`);
     list = pagedList(path, { limit: 10, order: "desc" }, show);
     fill(
       header,
@@ -106,5 +118,8 @@ export function historyPanel(name) {
 
   choose("fills");
   body.append(list.element);
-  return { element: h("section.panel", { "aria-label": "History" }, header, body), refresh: () => list.refresh() };
+  return {
+    element: h("section.panel", { "aria-label": "History" }, header, body),
+    refresh: () => list.refresh(),
+  };
 }

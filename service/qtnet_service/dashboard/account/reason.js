@@ -17,7 +17,12 @@ const CAUSES = {
 const FULL_BAR = 3; // inputs are scaled so that most lie within this of zero
 
 export async function showReason(name, number) {
-  const { fill, cause, delay_bars: delay, decision } = await get(`${accountPath(name)}/fills/${number}/reason`);
+  const {
+    fill,
+    cause,
+    delay_bars: delay,
+    decision,
+  } = await get(`${accountPath(name)}/fills/${number}/reason`);
   const verb = fill.side === "buy" ? "Bought" : "Sold";
   openDialog(
     `Fill ${number}: why it was made`,
@@ -30,14 +35,20 @@ export async function showReason(name, number) {
     fill.late && notice("warn", "Late.", "Its bar came too late for anyone to have traded it."),
     facts(
       [`${strategyTitle(decision.strategy)} at ${moment(decision.time)}`, side(decision.side)],
-      decision.probability !== null && ["Probability of long", h("strong", percent(decision.probability))],
+      decision.probability !== null && [
+        "Probability of long",
+        h("strong", percent(decision.probability)),
+      ],
       ["Close", price(decision.close)],
       ["BuyLine and SellLine", `${price(decision.buy_line)} and ${price(decision.sell_line)}`],
     ),
     decision.inputs.length > 0 && [
       h("h3", "What the model saw"),
       h("ul.inputs", decision.inputs.map(input)),
-      h("p.note", "These are the inputs of that bar, not weights. The model also remembers the bars before."),
+      h(
+        "p.note",
+        "These are the inputs of that bar, not weights. The model also remembers the bars before.",
+      ),
     ],
   ).classList.add("broad");
 }
@@ -45,5 +56,11 @@ export async function showReason(name, number) {
 function input({ name, value, meaning }) {
   const reach = (50 * Math.min(Math.abs(value), FULL_BAR)) / FULL_BAR;
   const bar = h("i", { style: `width:${reach}%;left:${value < 0 ? 50 - reach : 50}%` });
-  return h("li", h("code", name), h("span.muted", meaning), h("span.gauge", bar), h("span.number", signed(value)));
+  return h(
+    "li",
+    h("code", name),
+    h("span.muted", meaning),
+    h("span.gauge", bar),
+    h("span.number", signed(value)),
+  );
 }

@@ -7,10 +7,20 @@ import { accountHref } from "../parts/labels.js";
 import { canAct, service } from "../service.js";
 import { strategyFields, withParameters } from "./strategy.js";
 
-const COSTS = [["exchange", "The exchange's"], ["paper", "The paper's flat rate"]];
-const NAME = { name: "name", required: true, maxlength: 64, autocomplete: "off", pattern: "[A-Za-z0-9][\\w.\\-]*" };
+const COSTS = [
+  ["exchange", "The exchange's"],
+  ["paper", "The paper's flat rate"],
+];
+const NAME = {
+  name: "name",
+  required: true,
+  maxlength: 64,
+  autocomplete: "off",
+  pattern: "[A-Za-z0-9][\\w.\\-]*",
+};
 
-export const newAccountButton = () => canAct() && h("button.primary", { onclick: askForAccount }, "New account");
+export const newAccountButton = () =>
+  canAct() && h("button.primary", { onclick: askForAccount }, "New account");
 
 async function askForAccount() {
   const { items: markets } = await get("/instruments");
@@ -23,7 +33,10 @@ async function askForAccount() {
       h("p", "It warms up on the stored bars, starts flat, and trades from the next bar."),
       h(
         "div.fields",
-        field("Name", h("input", { ...NAME, title: "Letters, digits, dots, dashes and underscores" })),
+        field(
+          "Name",
+          h("input", { ...NAME, title: "Letters, digits, dots, dashes and underscores" }),
+        ),
         field("Instrument", select("instrument", symbols, fed)),
       ),
       await strategyFields(),
@@ -46,11 +59,16 @@ const limitFields = () => [
     numberField("Drawdown, %", "drawdown_limit", "No limit"),
     numberField("Reversals a day", "max_reversals_per_day", "No limit"),
   ),
-  h("label.check", h("input", { type: "checkbox", name: "flat_overnight", value: "true" }), "Flat overnight"),
+  h(
+    "label.check",
+    h("input", { type: "checkbox", name: "flat_overnight", value: "true" }),
+    "Flat overnight",
+  ),
 ];
 
 async function openAccount(fields) {
-  for (const name of ["daily_loss_limit", "drawdown_limit"]) if (name in fields) fields[name] /= 100;
+  for (const name of ["daily_loss_limit", "drawdown_limit"])
+    if (name in fields) fields[name] /= 100;
   const { name } = await send("POST", "/accounts", withParameters(fields));
   location.hash = accountHref(name);
 }

@@ -52,7 +52,10 @@ async function askToSwitch(account) {
     verb: "Switch",
     tone: isReal(account) ? "danger" : "primary",
     body: [
-      h("p", "The new strategy warms up on the stored bars and decides from the next bar, which may trade."),
+      h(
+        "p",
+        "The new strategy warms up on the stored bars and decides from the next bar, which may trade.",
+      ),
       standing(account),
       await strategyFields(account),
     ],

@@ -6,7 +6,11 @@ import { facts, segments } from "../parts/panels.js";
 import { CHOICES, prefer, preference } from "../preferences.js";
 import { signOut } from "../session.js";
 
-const keys = (...names) => h("span.together", names.map((name) => h("kbd", name)));
+const keys = (...names) =>
+  h(
+    "span.together",
+    names.map((name) => h("kbd", name)),
+  );
 
 export function openSettings() {
   const choices = h("div");

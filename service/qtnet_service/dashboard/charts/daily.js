@@ -13,7 +13,12 @@ const MOST_DAYS = 40;
 const FEWEST_PLACES = 10; // or a young account's bars would be slabs
 
 export function dailyChart(name) {
-  const [span, values, canvas, message] = [h("span.muted"), h("div.readout"), h("div.canvas"), h("div")];
+  const [span, values, canvas, message] = [
+    h("span.muted"),
+    h("div.readout"),
+    h("div.canvas"),
+    h("div"),
+  ];
   let days, pointed;
 
   function showValues() {
@@ -25,9 +30,22 @@ export function dailyChart(name) {
     const y = numbers(days.map(({ profit }) => profit));
     const length = Math.max(days.length, FEWEST_PLACES);
     return {
-      traces: [{ type: "bar", y, width: 0.7, marker: { color: y.map((profit) => (profit < 0 ? colours.down : colours.up)) } }],
+      traces: [
+        {
+          type: "bar",
+          y,
+          width: 0.7,
+          marker: { color: y.map((profit) => (profit < 0 ? colours.down : colours.up)) },
+        },
+      ],
       panes: [{ share: 1, tickformat: ",.0f", zeroline: true, zerolinecolor: colours.muted }],
-      ticks: { ...timeTicks(days.map(({ day }) => day), width / length), showgrid: false },
+      ticks: {
+        ...timeTicks(
+          days.map(({ day }) => day),
+          width / length,
+        ),
+        showgrid: false,
+      },
       length,
       layout: { dragmode: false },
     };
@@ -48,5 +66,8 @@ export function dailyChart(name) {
   }
 
   const load = () => get(`${accountPath(name)}/days`, { order: "desc", limit: MOST_DAYS });
-  return { element: panel("Daily profit", span, values, canvas, message), refresh: newestOnly(load, show) };
+  return {
+    element: panel("Daily profit", span, values, canvas, message),
+    refresh: newestOnly(load, show),
+  };
 }

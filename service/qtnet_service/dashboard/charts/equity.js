@@ -25,7 +25,12 @@ export const equityChart = (name) =>
       ],
       panes: [
         { share: 0.72, tickformat: ",.0f" },
-        { share: 0.28, tickformat: ".2~%", nticks: 3, range: [-1.1 * Math.max(...reply.drawdown, 0.001), 0] },
+        {
+          share: 0.28,
+          tickformat: ".2~%",
+          nticks: 3,
+          range: [-1.1 * Math.max(...reply.drawdown, 0.001), 0],
+        },
       ],
     }),
     readout: (reply, index) => [

@@ -2,13 +2,31 @@
 
 import { h } from "../dom.js";
 
-const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
+const CONFIG = {
+  displayModeBar: false,
+  doubleClick: false,
+  showTips: false,
+  showAxisDragHandles: false,
+};
 const MARGIN = { l: 16, r: 72, t: 6, b: 30 };
 const PANE_GAP = 0.045;
-const COLOURS = ["up", "down", "text", "muted", "grid", "surface", "accent", "warn", "buy-line", "sell-line"];
+const COLOURS = [
+  "up",
+  "down",
+  "text",
+  "muted",
+  "grid",
+  "surface",
+  "accent",
+  "warn",
+  "buy-line",
+  "sell-line",
+];
 
 const open = new Map(); // each drawn element's way to draw itself again
-const sizes = new ResizeObserver((entries) => entries.forEach(({ target }) => open.get(target)?.()));
+const sizes = new ResizeObserver((entries) =>
+  entries.forEach(({ target }) => open.get(target)?.()),
+);
 
 addEventListener("recolour", () => open.forEach((redraw) => redraw()));
 
@@ -29,7 +47,10 @@ export async function plot(element, describe, handlers = {}) {
   const first = !open.has(element);
   let drawn;
   const draw = () => {
-    const [colours, size] = [palette(), { width: element.clientWidth, height: element.clientHeight }];
+    const [colours, size] = [
+      palette(),
+      { width: element.clientWidth, height: element.clientHeight },
+    ];
     const look = JSON.stringify([colours, size]);
     if (look === drawn || !size.width) return;
     drawn = look;
@@ -59,17 +80,33 @@ function palette() {
 export const SERIES = 6;
 export const faded = (colour, alpha) => colour.replace(")", `, ${alpha})`).replace("rgb(", "rgba(");
 export const numbers = (texts) => texts.map((text) => (text === null ? null : Number(text)));
-export const line = (y, color, more = {}, style = {}) => ({ y, mode: "lines", line: { color, width: 1.5, ...style }, ...more });
+export const line = (y, color, more = {}, style = {}) => ({
+  y,
+  mode: "lines",
+  line: { color, width: 1.5, ...style },
+  ...more,
+});
 
 /** Shade between each point's extremes, which thinning would otherwise hide. */
 export const band = (low, high, colour, more = {}) => [
   line(numbers(low), colour, more, { width: 0 }),
-  line(numbers(high), colour, { ...more, fill: "tonexty", fillcolor: faded(colour, 0.16) }, { width: 0 }),
+  line(
+    numbers(high),
+    colour,
+    { ...more, fill: "tonexty", fillcolor: faded(colour, 0.16) },
+    { width: 0 },
+  ),
 ];
 
 function layoutOf({ panes, ticks, length, layout }, colours) {
   const axis = { gridcolor: colours.grid, zeroline: false };
-  const spike = { showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "dot", spikecolor: colours.muted };
+  const spike = {
+    showspikes: true,
+    spikemode: "across",
+    spikethickness: -1,
+    spikedash: "dot",
+    spikecolor: colours.muted,
+  };
   let top = 1;
   const yAxes = panes.map(({ share, ...own }, index) => {
     const domain = [Math.max(top - share, 0), top - (index ? PANE_GAP : 0)];
@@ -80,7 +117,15 @@ function layoutOf({ panes, ticks, length, layout }, colours) {
   const anchor = panes.length > 1 ? `y${panes.length}` : "y";
   return {
     ...Object.fromEntries(yAxes),
-    xaxis: { ...axis, ...spike, ...ticks, anchor, range: [-0.8, length - 0.2], rangeslider: { visible: false }, ticklabelstandoff: 6 },
+    xaxis: {
+      ...axis,
+      ...spike,
+      ...ticks,
+      anchor,
+      range: [-0.8, length - 0.2],
+      rangeslider: { visible: false },
+      ticklabelstandoff: 6,
+    },
     margin: { ...MARGIN },
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colours.muted },
     paper_bgcolor: colours.surface,

@@ -22,7 +22,8 @@ export function priceChart(name) {
     onPick(reply, x) {
       const distance = (fill) => Math.abs(placeOf(reply, fill.time) - x);
       const [nearest] = reply.fills.toReversed().sort((a, b) => distance(a) - distance(b));
-      if (nearest && distance(nearest) <= PICK_SHARE * reply.time.length) showReason(name, nearest.number);
+      if (nearest && distance(nearest) <= PICK_SHARE * reply.time.length)
+        showReason(name, nearest.number);
     },
   });
   chart.element.classList.add("tall");
@@ -40,20 +41,34 @@ const hasModel = (reply) => reply.probability.some((value) => value !== null);
 function describe(reply, colours) {
   const [open, high, low, close] = [reply.open, reply.high, reply.low, reply.close].map(numbers);
   const candle = (color, fillcolor) => ({ line: { color, width: 1 }, fillcolor });
-  const level = (texts, colour, dash) => line(numbers(texts), colour, {}, { width: 1.25, dash, shape: "hvh" });
+  const level = (texts, colour, dash) =>
+    line(numbers(texts), colour, {}, { width: 1.25, dash, shape: "hvh" });
   const model = hasModel(reply);
   const traces = [
     level(reply.buy_line, colours["buy-line"], "6px,3px"),
     level(reply.sell_line, colours["sell-line"], "2px,3px"),
     // Rising candles are hollow, so that direction does not rest on colour.
-    { type: "candlestick", x: [...close.keys()], open, high, low, close, increasing: candle(colours.up, colours.surface), decreasing: candle(colours.down, colours.down) },
+    {
+      type: "candlestick",
+      x: [...close.keys()],
+      open,
+      high,
+      low,
+      close,
+      increasing: candle(colours.up, colours.surface),
+      decreasing: candle(colours.down, colours.down),
+    },
     markers(reply, "buy", low, colours),
     markers(reply, "sell", high, colours),
     ...(model ? probability(reply, colours) : []),
   ];
   const odds = { share: 0.22, range: [-0.04, 1.04], tickvals: [0, 0.5, 1], tickformat: ".0%" };
   const panes = [{ share: model ? 0.78 : 1, tickformat: ",~f" }, ...(model ? [odds] : [])];
-  return { traces, panes, layout: { shapes: reply.gaps.map((gap) => gapMark(reply, gap, colours)) } };
+  return {
+    traces,
+    panes,
+    layout: { shapes: reply.gaps.map((gap) => gapMark(reply, gap, colours)) },
+  };
 }
 
 /** Put buys under their candles and sells over them. A late fill's marker is hollow. */
@@ -62,8 +77,23 @@ function markers(reply, side, edge, colours) {
   const x = fills.map((fill) => placeOf(reply, fill.time));
   const angle = side === "buy" ? 0 : 180;
   const color = fills.map((fill) => (fill.late ? colours.surface : colours.text));
-  const marker = { symbol: "triangle-up", angle, standoff: 11, size: 9, color, line: { color: colours.text, width: 1 } };
-  return { mode: "markers", name: side, x, y: x.map((index) => edge[index]), marker, hoverinfo: "skip", cliponaxis: false };
+  const marker = {
+    symbol: "triangle-up",
+    angle,
+    standoff: 11,
+    size: 9,
+    color,
+    line: { color: colours.text, width: 1 },
+  };
+  return {
+    mode: "markers",
+    name: side,
+    x,
+    y: x.map((index) => edge[index]),
+    marker,
+    hoverinfo: "skip",
+    cliponaxis: false,
+  };
 }
 
 const probability = (reply, colours) => [
@@ -76,19 +106,32 @@ function gapMark(reply, gap, colours) {
   const text = reply.gaps.length <= LABELLED_GAPS ? ` ${duration(60 * gap.minutes)} missing` : "";
   const font = { color: colours.warn, size: 11 };
   const label = { text, textposition: "end", textangle: 0, xanchor: "left", yanchor: "top", font };
-  return { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: colours.warn, width: 1, dash: "dot" }, label };
+  return {
+    type: "line",
+    x0: x,
+    x1: x,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { color: colours.warn, width: 1, dash: "dot" },
+    label,
+  };
 }
 
 function readout(reply, index) {
   const late = reply.fills.filter((fill) => fill.late).length;
   const hidden = reply.fill_count > reply.fills.length;
   return [
-    ["open", "high", "low", "close"].map((key) => reading(key[0].toUpperCase(), price(reply[key][index]))),
+    ["open", "high", "low", "close"].map((key) =>
+      reading(key[0].toUpperCase(), price(reply[key][index])),
+    ),
     h("span.break"),
     reading("BuyLine", price(reply.buy_line[index]), "buy-line"),
     reading("SellLine", price(reply.sell_line[index]), "sell-line"),
     hasModel(reply) && reading("Probability of long", percent(reply.probability[index]), "accent"),
-    hidden ? h("span", `${count(reply.fill_count)} fills: zoom in to see them`) : h("span", h("b", "▲"), " buy ", h("b", "▼"), " sell"),
+    hidden
+      ? h("span", `${count(reply.fill_count)} fills: zoom in to see them`)
+      : h("span", h("b", "▲"), " buy ", h("b", "▼"), " sell"),
     late > 0 && tag(`△ ${plural(late, "late fill")}`, "warn"),
     reply.gaps.length > 0 && tag("┊ Gap in the bars", "warn"),
   ];

@@ -16,13 +16,22 @@ export function returnsChart(chosen) {
     load: (query) => load(chosen(), query),
     describe: ({ lines }, colours) => ({
       traces: lines.map(({ returns }, index) =>
-        line(returns, colours.series[index], { connectgaps: true }, { width: 1.75, dash: DASHES[index] }),
+        line(
+          returns,
+          colours.series[index],
+          { connectgaps: true },
+          { width: 1.75, dash: DASHES[index] },
+        ),
       ),
       panes: [{ share: 1, tickformat: ".2~%", zeroline: true, zerolinecolor: colours.muted }],
     }),
     readout: ({ lines }, at) =>
       lines.map(({ name, returns }, index) =>
-        reading(name, signedPercent(returns.slice(0, at + 1).findLast((value) => value !== null)), `series-${index}`),
+        reading(
+          name,
+          signedPercent(returns.slice(0, at + 1).findLast((value) => value !== null)),
+          `series-${index}`,
+        ),
       ),
   });
   chart.element.classList.add("tall");
@@ -30,20 +39,27 @@ export function returnsChart(chosen) {
 }
 
 async function load(names, query) {
-  const read = (chosen) => Promise.all(names.map((name) => get(`${accountPath(name)}/chart`, chosen)));
+  const read = (chosen) =>
+    Promise.all(names.map((name) => get(`${accountPath(name)}/chart`, chosen)));
   const allTraded = (replies) => replies.length > 0 && replies.every(({ time }) => time.length);
   let replies = await read(query);
   if (!allTraded(replies)) return { time: [] };
   const [youngest] = replies.toSorted((a, b) => Date.parse(b.since) - Date.parse(a.since));
   if (replies.some(({ since }) => since !== youngest.since)) {
-    replies = await read({ since: youngest.since, until: youngest.time.at(-1), points: query.points });
+    replies = await read({
+      since: youngest.since,
+      until: youngest.time.at(-1),
+      points: query.points,
+    });
   }
   return allTraded(replies) ? { ...youngest, ...joined(names, replies) } : { time: [] };
 }
 
 /** Lay the replies on one axis, since two instruments need not trade in the same hours. */
 function joined(names, replies) {
-  const spellings = new Map(replies.toReversed().flatMap(({ time }) => time.map((text) => [Date.parse(text), text])));
+  const spellings = new Map(
+    replies.toReversed().flatMap(({ time }) => time.map((text) => [Date.parse(text), text])),
+  );
   const moments = [...spellings.keys()].sort((a, b) => a - b);
   const lines = replies.map(({ time, equity, equity_before: before }, index) => {
     const returns = new Map(time.map((text, at) => [Date.parse(text), equity[at] / before - 1]));

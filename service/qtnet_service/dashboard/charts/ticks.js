@@ -17,7 +17,11 @@ export function timeTicks(times, pixelsAPoint) {
     const fits = chosen.every(({ index }) => Math.abs(index - tick.index) >= room);
     if (fits && tick.rank >= lowest && tick.index >= room / 4 - 0.5) chosen.push(tick);
   }
-  return { tickvals: chosen.map(({ index }) => index), ticktext: chosen.map(({ text }) => text), tickangle: 0 };
+  return {
+    tickvals: chosen.map(({ index }) => index),
+    ticktext: chosen.map(({ text }) => text),
+    tickangle: 0,
+  };
 }
 
 function label(time, before = time) {

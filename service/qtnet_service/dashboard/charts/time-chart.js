@@ -12,7 +12,8 @@ import { ChartWindow } from "./window.js";
 const PIXELS_A_POINT = 3;
 
 /** One entry of a readout. `mark` is the class of its sample of a line. */
-export const reading = (name, value, mark) => h("span", mark && h(`i.key.${mark}`), name, " ", h("b", value));
+export const reading = (name, value, mark) =>
+  h("span", mark && h(`i.key.${mark}`), name, " ", h("b", value));
 
 /**
  * `load(query)` gives a reply of the chart route, `describe(reply, colours)` a figure for `plot`,
@@ -21,7 +22,11 @@ export const reading = (name, value, mark) => h("span", mark && h(`i.key.${mark}
 export function timeChart({ title, preset, load, describe, readout, onPick, nothing }) {
   const [tools, values, message] = [h("div.tools"), h("div.readout"), h("div")];
   const view = new ChartWindow(preset, () => ((drawn = null), refresh()));
-  const canvas = h("div.canvas", { tabindex: 0, "aria-label": `${title} chart`, onkeydown: (event) => view.press(event) });
+  const canvas = h("div.canvas", {
+    tabindex: 0,
+    "aria-label": `${title} chart`,
+    onkeydown: (event) => view.press(event),
+  });
   let dayMinutes, drawn, pointed;
 
   const points = () => Math.max(Math.round(canvas.parentNode.clientWidth / PIXELS_A_POINT), 100);
@@ -31,7 +36,8 @@ export function timeChart({ title, preset, load, describe, readout, onPick, noth
     unhover: () => showValues((pointed = null)),
     click: ({ points: [{ x }] }) => onPick?.(view.shown, x),
     doubleclick: () => view.reset(),
-    relayout: (change) => "xaxis.range[0]" in change && view.select(change["xaxis.range[0]"], change["xaxis.range[1]"]),
+    relayout: (change) =>
+      "xaxis.range[0]" in change && view.select(change["xaxis.range[0]"], change["xaxis.range[1]"]),
   };
 
   async function show(reply) {
@@ -44,7 +50,11 @@ export function timeChart({ title, preset, load, describe, readout, onPick, noth
     fill(message, !length && empty(...nothing));
     if (!length) return;
     showValues();
-    const figure = (colours, width) => ({ length, ticks: timeTicks(reply.time, width / length), ...describe(reply, colours) });
+    const figure = (colours, width) => ({
+      length,
+      ticks: timeTicks(reply.time, width / length),
+      ...describe(reply, colours),
+    });
     await plot(canvas, figure, handlers);
   }
 

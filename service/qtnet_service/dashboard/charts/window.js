@@ -32,19 +32,45 @@ export class ChartWindow {
   /** Keep the points between two places on the axis. */
   select(from, to) {
     const { time, since } = this.shown;
-    const [first, last] = [Math.max(Math.round(from), 0), Math.min(Math.round(to), time.length - 1)];
-    this.#move({ since: first ? justAfter(time[first - 1]) : since, until: time[Math.max(last, first)] });
+    const [first, last] = [
+      Math.max(Math.round(from), 0),
+      Math.min(Math.round(to), time.length - 1),
+    ];
+    this.#move({
+      since: first ? justAfter(time[first - 1]) : since,
+      until: time[Math.max(last, first)],
+    });
   }
 
   get #moves() {
-    const { time = [], trading_minutes: minutes, has_earlier: earlier, has_later: later } = this.shown ?? {};
+    const {
+      time = [],
+      trading_minutes: minutes,
+      has_earlier: earlier,
+      has_later: later,
+    } = this.shown ?? {};
     const [middle, until] = [time[(time.length - 1) >> 1], later ? time.at(-1) : null];
     return [
       ["Earlier", "‹", ["ArrowLeft"], earlier && { minutes, until: middle }],
       ["Later", "›", ["ArrowRight"], later && { minutes, since: justAfter(middle) }],
-      ["Zoom out", "−", ["-"], (earlier || later) && { minutes: 2 * minutes, until: earlier ? until : null }],
-      ["Zoom in", "+", ["+", "="], time.length > 10 && minutes > FEWEST_MINUTES && { minutes: minutes >> 1, until }],
-      ["Newest bars", "»", ["End"], Boolean(this.#query?.since ?? this.#query?.until) && { minutes }],
+      [
+        "Zoom out",
+        "−",
+        ["-"],
+        (earlier || later) && { minutes: 2 * minutes, until: earlier ? until : null },
+      ],
+      [
+        "Zoom in",
+        "+",
+        ["+", "="],
+        time.length > 10 && minutes > FEWEST_MINUTES && { minutes: minutes >> 1, until },
+      ],
+      [
+        "Newest bars",
+        "»",
+        ["End"],
+        Boolean(this.#query?.since ?? this.#query?.until) && { minutes },
+      ],
     ];
   }
 
@@ -57,7 +83,11 @@ export class ChartWindow {
 
   controls() {
     const button = ([title, sign, , query]) =>
-      h("button", { title, "aria-label": title, disabled: !query, onclick: () => this.#move(query) }, sign);
+      h(
+        "button",
+        { title, "aria-label": title, disabled: !query, onclick: () => this.#move(query) },
+        sign,
+      );
     return [
       segments("Range", LABELS, this.#preset, (preset) => this.#move(null, preset)),
       h("div.segments.steps", this.#moves.map(button)),

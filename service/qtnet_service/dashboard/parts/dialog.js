@@ -43,4 +43,8 @@ export const numberField = (label, name, placeholder, value) =>
 
 /** `options` are [value, label] pairs. */
 export const select = (name, options, chosen) =>
-  h("select", { name }, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  h(
+    "select",
+    { name },
+    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );

@@ -12,7 +12,11 @@ const HEALTH = {
 };
 export const VERDICTS = {
   edge: ["good", "Edge", "Out of sample it beat luck, and survived later fills and doubled costs."],
-  unproven: ["warn", "Unproven", "Out of sample it lost, or its result could not be told from luck."],
+  unproven: [
+    "warn",
+    "Unproven",
+    "Out of sample it lost, or its result could not be told from luck.",
+  ],
   fragile: ["warn", "Fragile", "Its edge did not survive later fills or doubled costs."],
   null: ["plain", "Not evaluated", "Nothing shows that it has an edge. Run qtnet evaluate."],
 };
@@ -48,12 +52,21 @@ export const lateTag = () =>
 export function health(account) {
   const [tone, text] = HEALTH[account.health];
   if (account.status === "trading") return state(tone, text);
-  const status = state(account.status === "halted" ? "bad" : "warn", capitalised(account.status), account.halt_reason);
+  const status = state(
+    account.status === "halted" ? "bad" : "warn",
+    capitalised(account.status),
+    account.halt_reason,
+  );
   return h("span.together", status, ["warn", "bad"].includes(tone) && state(tone, text));
 }
 
 /** A model's recipe and verdict, or a baseline's parameters. */
 export function strategyNote(account) {
-  if (account.recipe) return h("span.together", `${account.recipe} recipe`, verdict(account.verdict));
-  return Object.entries(account.parameters).map((pair) => pair.join(" ")).join(", ") || "baseline";
+  if (account.recipe)
+    return h("span.together", `${account.recipe} recipe`, verdict(account.verdict));
+  return (
+    Object.entries(account.parameters)
+      .map((pair) => pair.join(" "))
+      .join(", ") || "baseline"
+  );
 }

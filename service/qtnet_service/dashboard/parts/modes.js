@@ -4,12 +4,16 @@ import { h } from "../dom.js";
 import { service } from "../service.js";
 import { notice } from "./panels.js";
 
-const PAPER_TWIN = "Figures and charts are the paper twin's; the broker's are under Live on the account's page.";
+const PAPER_TWIN =
+  "Figures and charts are the paper twin's; the broker's are under Live on the account's page.";
 const MODES = {
   real: ["Real money", `Signals place real orders. ${PAPER_TWIN}`],
   demo: ["Broker demo", `Signals place orders with a broker's play money. ${PAPER_TWIN}`],
   paper: ["Paper"],
-  "made-up": ["Made-up prices", "No market ever traded them, so a profit here says nothing of a real one."],
+  "made-up": [
+    "Made-up prices",
+    "No market ever traded them, so a profit here says nothing of a real one.",
+  ],
   replay: ["Replay", "These are past prices played again, not today's market."],
 };
 
@@ -19,7 +23,8 @@ const badge = (mode) => mode && h(`span.mode.${mode}`, MODES[mode][0]);
 
 export const isReal = (account) => stake(account) === "real";
 export const priceBadge = (market) => badge(prices(market));
-export const modeBadges = (account) => h("span.together", badge(stake(account)), priceBadge(account));
+export const modeBadges = (account) =>
+  h("span.together", badge(stake(account)), priceBadge(account));
 
 export const modeNotices = (...accounts) =>
   [...new Set(accounts.flatMap((account) => [stake(account), prices(account)]))]

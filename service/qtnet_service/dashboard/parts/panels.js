@@ -9,11 +9,15 @@ export const panel = (title, tools, ...body) =>
 
 export const notice = (tone, lead, text) => h(`p.notice.${tone}`, h("strong", lead), " ", text);
 
-export const empty = (title, advice, action) => h("div.empty", h("h3", title), h("p", advice), action);
+export const empty = (title, advice, action) =>
+  h("div.empty", h("h3", title), h("p", advice), action);
 
 /** List [name, value] pairs, leaving out those that are false. */
 export const facts = (...pairs) =>
-  h("dl.facts", pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 /** A row of buttons of which one is pressed. `options` maps a value to its label. */
 export const segments = (label, options, chosen, choose) =>
@@ -21,6 +25,10 @@ export const segments = (label, options, chosen, choose) =>
     "div.segments",
     { role: "group", "aria-label": label },
     Object.entries(options).map(([value, text]) =>
-      h("button", { type: "button", "aria-pressed": value === chosen, onclick: () => choose(value) }, text),
+      h(
+        "button",
+        { type: "button", "aria-pressed": value === chosen, onclick: () => choose(value) },
+        text,
+      ),
     ),
   );

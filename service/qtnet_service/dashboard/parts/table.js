@@ -10,9 +10,13 @@ export function table(columns, items, open) {
     h(
       open ? "tr.opens" : "tr",
       { onclick: open && ((event) => event.target.closest("a") || open(item)) },
-      columns.map(([heading, show, kind]) => h(cell("td", kind), { "data-label": heading }, show(item))),
+      columns.map(([heading, show, kind]) =>
+        h(cell("td", kind), { "data-label": heading }, show(item)),
+      ),
     );
-  const headings = columns.map(([heading, , kind]) => h(cell("th", kind), { scope: "col" }, heading));
+  const headings = columns.map(([heading, , kind]) =>
+    h(cell("th", kind), { scope: "col" }, heading),
+  );
   return h("div.scrolls", h("table", h("thead", h("tr", headings)), h("tbody", items.map(row))));
 }
 

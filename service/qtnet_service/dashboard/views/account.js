@@ -17,13 +17,23 @@ import { service } from "../service.js";
 export function accountView(root, name) {
   const path = accountPath(name);
   const [top, aside, live] = [h("div.rows"), h("div.rows.aside"), h("div", { hidden: true })];
-  const [price, equity, daily, history] = [priceChart, equityChart, dailyChart, historyPanel].map((make) => make(name));
-  root.append(top, live, h("div.with-aside", price.element, aside, equity.element, daily.element), history.element);
+  const [price, equity, daily, history] = [priceChart, equityChart, dailyChart, historyPanel].map(
+    (make) => make(name),
+  );
+  root.append(
+    top,
+    live,
+    h("div.with-aside", price.element, aside, equity.element, daily.element),
+    history.element,
+  );
   let refreshLive;
 
   async function load() {
     const account = await get(path);
-    const paths = [`/instruments/${account.instrument}`, ...["signal", "position", "metrics"].map((p) => `${path}/${p}`)];
+    const paths = [
+      `/instruments/${account.instrument}`,
+      ...["signal", "position", "metrics"].map((p) => `${path}/${p}`),
+    ];
     const [market, signal, position, metrics] = await Promise.all(paths.map((part) => get(part)));
     return { account, market, signal, position, metrics };
   }
@@ -33,7 +43,11 @@ export function accountView(root, name) {
     fill(aside, figures(all));
     root.ariaBusy = false;
     if (service.live.has(name)) refreshLive ??= mountLivePanel(live, name);
-    await Promise.all([price.refresh(all), history.refresh(), refreshLive?.then((refresh) => refresh())]);
+    await Promise.all([
+      price.refresh(all),
+      history.refresh(),
+      refreshLive?.then((refresh) => refresh()),
+    ]);
     await Promise.all([equity.refresh(all), daily.refresh()]); // after what is first in sight
   }
 
@@ -70,6 +84,7 @@ function troubles({ account, market }) {
     account.halt_reason && !service.halted && notice("bad", "Halted:", `${account.halt_reason}.`),
     account.health === "feed-failed" && notice("bad", "The feed has failed:", market.feed_detail),
     account.health === "stale" && notice("warn", "A bar is overdue.", newest),
-    account.health === "warming-up" && notice("plain", "Warming up.", "It stays flat until it has its look-back days."),
+    account.health === "warming-up" &&
+      notice("plain", "Warming up.", "It stays flat until it has its look-back days."),
   ];
 }

@@ -12,7 +12,11 @@ import { pagedList, table, twoLines } from "../parts/table.js";
 
 const metric = (heading, key, spell) => [heading, ({ metrics }) => spell(metrics[key]), "number"];
 const COLUMNS = [
-  ["Account", (a) => twoLines([h(`i.key.series-${a.index}`), accountLink(a.name)], modeBadges(a)), "wide"],
+  [
+    "Account",
+    (a) => twoLines([h(`i.key.series-${a.index}`), accountLink(a.name)], modeBadges(a)),
+    "wide",
+  ],
   ["Strategy", (a) => twoLines(strategyTitle(a.strategy), strategyNote(a)), "wide"],
   metric("Days", "days", count),
   metric("Total return", "total_return", (value) => gain(value, signedPercent)),
@@ -20,7 +24,6 @@ const COLUMNS = [
   metric("Volatility", "volatility", percent),
   metric("Max drawdown", "max_drawdown", percent),
   metric("Fills", "fills", count),
-  metric("Fees", "fees", decimal),
 ];
 
 export function compareView(root, query) {
@@ -36,26 +39,46 @@ export function compareView(root, query) {
   );
 
   function showChoices(accounts) {
-    chosen ??= accounts.filter((a) => a.instrument === accounts[0].instrument).slice(0, 3).map((a) => a.name);
-    if (!accounts.length) return empty("No accounts yet", "Open two on one instrument to compare them.");
+    chosen ??= accounts
+      .filter((a) => a.instrument === accounts[0].instrument)
+      .slice(0, 3)
+      .map((a) => a.name);
+    if (!accounts.length)
+      return empty("No accounts yet", "Open two on one instrument to compare them.");
     const choice = ({ name, instrument }) => {
       const pressed = chosen.includes(name);
-      const attributes = { "aria-pressed": pressed, disabled: !pressed && chosen.length === SERIES };
-      return h("button.chip", { ...attributes, onclick: () => toggle(name) }, name, " ", h("span.muted", instrument));
+      const attributes = {
+        "aria-pressed": pressed,
+        disabled: !pressed && chosen.length === SERIES,
+      };
+      return h(
+        "button.chip",
+        { ...attributes, onclick: () => toggle(name) },
+        name,
+        " ",
+        h("span.muted", instrument),
+      );
     };
     return h("div.padded.together", accounts.map(choice));
   }
 
   function toggle(name) {
     chosen = chosen.includes(name) ? chosen.filter((other) => other !== name) : [...chosen, name];
-    history.replaceState(null, "", `#/compare?${new URLSearchParams(chosen.map((each) => ["with", each]))}`);
+    history.replaceState(
+      null,
+      "",
+      `#/compare?${new URLSearchParams(chosen.map((each) => ["with", each]))}`,
+    );
     refresh();
   }
 
   async function load() {
     await picker.refresh();
     const read = async (name, index) => {
-      const [account, metrics] = await Promise.all([get(accountPath(name)), get(`${accountPath(name)}/metrics`)]);
+      const [account, metrics] = await Promise.all([
+        get(accountPath(name)),
+        get(`${accountPath(name)}/metrics`),
+      ]);
       return { ...account, metrics, index };
     };
     return Promise.all(chosen.map(read));
@@ -65,7 +88,9 @@ export function compareView(root, query) {
     fill(top, h("div.heading", h("h1", "Compare")), modeNotices(...accounts));
     fill(rows, accounts.length ? table(COLUMNS, accounts) : empty("No account is chosen"));
     root.ariaBusy = false;
-    await chart.refresh({ market: accounts.length ? await get(`/instruments/${accounts[0].instrument}`) : {} });
+    await chart.refresh({
+      market: accounts.length ? await get(`/instruments/${accounts[0].instrument}`) : {},
+    });
   });
   return refresh;
 }

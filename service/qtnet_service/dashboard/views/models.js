@@ -14,7 +14,13 @@ export function modelsView(root) {
   root.append(h("div.heading", h("h1", "Models")), cards);
   return async () => {
     const { items } = await get("/models");
-    const advice = ["Train one with ", h("code", "qtnet train"), ", then store it with ", h("code", "qtnet models add"), "."];
+    const advice = [
+      "Train one with ",
+      h("code", "qtnet train"),
+      ", then store it with ",
+      h("code", "qtnet models add"),
+      ".",
+    ];
     fill(cards, items.length ? items.map(card) : h("div.panel", empty("No models yet", advice)));
     root.ariaBusy = false;
   };
@@ -23,7 +29,10 @@ export function modelsView(root) {
 function card(model) {
   const { name, manifest } = model;
   const network = `${manifest.cell.toUpperCase()} of width ${manifest.hidden}`;
-  const showManifest = () => openDialog(`Manifest of ${name}`, h("pre", JSON.stringify(manifest, null, 2))).classList.add("broad");
+  const showManifest = () =>
+    openDialog(`Manifest of ${name}`, h("pre", JSON.stringify(manifest, null, 2))).classList.add(
+      "broad",
+    );
   return h(
     "section.panel",
     { "aria-label": name },
@@ -36,7 +45,10 @@ function card(model) {
         ["Network", manifest.members > 1 ? `${manifest.members} × ${network}` : network],
         ["Bars", `${manifest.instrument}, ${plural(manifest.bar_minutes, "minute")}`],
         ["Trained on", `${manifest.trained_from} to ${manifest.trained_until}`],
-        manifest.held_out_from && [`Held-out Sharpe, from ${manifest.held_out_from}`, decimal(manifest.held_out_sharpe)],
+        manifest.held_out_from && [
+          `Held-out Sharpe, from ${manifest.held_out_from}`,
+          decimal(manifest.held_out_sharpe),
+        ],
         ["Costs", manifest.costs],
         ["Added", localMoment(model.added)],
         ["In use by", users(model.accounts)],
@@ -49,5 +61,9 @@ function card(model) {
 function users(names) {
   if (!names.length) return h("span.muted", "no account");
   const more = names.length - MOST_LINKS;
-  return h("span.together", names.slice(0, MOST_LINKS).map(accountLink), more > 0 && `and ${more} more`);
+  return h(
+    "span.together",
+    names.slice(0, MOST_LINKS).map(accountLink),
+    more > 0 && `and ${more} more`,
+  );
 }

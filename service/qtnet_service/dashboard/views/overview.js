@@ -4,7 +4,17 @@ import { newAccountButton } from "../actions/new-account.js";
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { capitalised, decimal, duration, localMoment, moment, signedPercent } from "../format.js";
-import { accountHref, accountLink, gain, health, side, state, strategyNote, strategyTitle, tag } from "../parts/labels.js";
+import {
+  accountHref,
+  accountLink,
+  gain,
+  health,
+  side,
+  state,
+  strategyNote,
+  strategyTitle,
+  tag,
+} from "../parts/labels.js";
 import { modeBadges, priceBadge } from "../parts/modes.js";
 import { empty, panel } from "../parts/panels.js";
 import { sparkline } from "../parts/sparkline.js";
@@ -13,18 +23,26 @@ import { pagedList, table, twoLines } from "../parts/table.js";
 const share = (profit, equity) => signedPercent(profit / (equity - profit));
 
 const ACCOUNT_COLUMNS = [
-  ["Account", (a) => twoLines([accountLink(a.name), " ", h("span.muted", a.instrument)], modeBadges(a)), "wide"],
+  [
+    "Account",
+    (a) => twoLines([accountLink(a.name), " ", h("span.muted", a.instrument)], modeBadges(a)),
+    "wide",
+  ],
   ["Strategy", (a) => twoLines(strategyTitle(a.strategy), strategyNote(a)), "wide"],
   ["Health", health],
   ["Position", (a) => side(a.side, a.lots)],
+  ["Recent equity", (a) => sparkline(a.recent_equity)],
   ["Today", (a) => twoLines(gain(a.profit_today), share(a.profit_today, a.equity)), "number"],
   ["Total", (a) => twoLines(gain(a.profit), share(a.profit, a.equity)), "number"],
   ["Equity", (a) => twoLines(decimal(a.equity), a.currency), "number"],
-  ["Recent equity", (a) => sparkline(a.recent_equity), "number"],
 ];
 
 const MARKET_COLUMNS = [
-  ["Instrument", (m) => twoLines(h("span.together", h("strong", m.symbol), priceBadge(m)), m.name), "wide"],
+  [
+    "Instrument",
+    (m) => twoLines(h("span.together", h("strong", m.symbol), priceBadge(m)), m.name),
+    "wide",
+  ],
   ["Market", hours],
   ["Feed", (m) => twoLines(feedState(m), m.feed_detail ?? m.source), "wraps"],
   ["Newest bar", (m) => twoLines(moment(m.newest_bar), lag(m)), "number"],
@@ -37,23 +55,40 @@ export function overviewView(root) {
   root.append(
     heading,
     h("section.panel.stacks", { "aria-label": "Accounts" }, accounts.element),
-    h("div.split", panel("Markets", null, h("div.stacks", markets)), panel("Alerts", null, alerts.element)),
+    h(
+      "div.split",
+      panel("Markets", null, h("div.stacks", markets)),
+      panel("Alerts", null, alerts.element),
+    ),
   );
   return async () => {
     fill(heading, h("h1", "Accounts"), newAccountButton());
-    const [{ items }] = await Promise.all([get("/instruments"), accounts.refresh(), alerts.refresh()]);
+    const [{ items }] = await Promise.all([
+      get("/instruments"),
+      accounts.refresh(),
+      alerts.refresh(),
+    ]);
     fill(markets, items.length ? table(MARKET_COLUMNS, items) : noMarkets());
     root.ariaBusy = false;
   };
 }
 
 function showAccounts(accounts) {
-  if (accounts.length) return table(ACCOUNT_COLUMNS, accounts, (a) => (location.hash = accountHref(a.name)));
-  return empty("No accounts yet", ["Open a paper account, or try the made-up market with ", h("code", "qtnet demo"), "."]);
+  if (accounts.length)
+    return table(ACCOUNT_COLUMNS, accounts, (a) => (location.hash = accountHref(a.name)));
+  return empty("No accounts yet", [
+    "Open a paper account, or try the made-up market with ",
+    h("code", "qtnet demo"),
+    ".",
+  ]);
 }
 
 const noMarkets = () =>
-  empty("No bars yet", ["Add a feed to ", h("code", "qtnet.toml"), ", or push bars through the API."]);
+  empty("No bars yet", [
+    "Add a feed to ",
+    h("code", "qtnet.toml"),
+    ", or push bars through the API.",
+  ]);
 
 function hours(market) {
   if (market.replayed) return twoLines(state("idle", "Replaying"), market.zone);
@@ -67,11 +102,18 @@ function feedState(market) {
   return market.newest_bar ? state("good", "Working") : state("idle", "No bars yet");
 }
 
-const lag = (market) => (market.lag_seconds === null ? null : `lag ${duration(market.lag_seconds)}`);
+const lag = (market) =>
+  market.lag_seconds === null ? null : `lag ${duration(market.lag_seconds)}`;
 
 function showAlerts(alerts) {
-  if (!alerts.length) return empty("No alerts", "Halts, gaps and feeds that stall will be listed here.");
+  if (!alerts.length)
+    return empty("No alerts", "Halts, gaps and feeds that stall will be listed here.");
   const item = ({ kind, message, time }) =>
-    h("li", tag(capitalised(kind), kind === "halt" ? "bad" : "warn"), h("time", localMoment(time)), h("p", message));
+    h(
+      "li",
+      tag(capitalised(kind), kind === "halt" ? "bad" : "warn"),
+      h("time", localMoment(time)),
+      h("p", message),
+    );
   return h("ul.alerts", alerts.map(item));
 }

@@ -6,7 +6,12 @@ import { brand } from "../parts/panels.js";
 import { takeSignOutReason, useToken } from "../session.js";
 
 export function signIn(body) {
-  const input = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "off" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "off",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     useToken(input.value.trim());
@@ -18,7 +23,12 @@ export function signIn(body) {
         "form.panel",
         { onsubmit },
         h("h1", brand()),
-        h("p", "Run ", h("code", "qtnet token"), " where the service runs, and open its link or paste the token."),
+        h(
+          "p",
+          "Run ",
+          h("code", "qtnet token"),
+          " where the service runs, and open its link or paste the token.",
+        ),
         field("Token", input),
         h("p.refusal", { role: "alert" }, takeSignOutReason()),
         h("button.primary", "Sign in"),
