@@ -173,6 +173,17 @@ def test_a_zoom_survives_updates_and_a_fill_tells_its_reason(site, client, tradi
     assert (candles.count(), price.locator(".xtick").all_text_contents()) == zoomed
     price.get_by_label("Price chart").press("End")
     expect(price.locator(".readout")).to_contain_text("10:40")
+    button(price, "1D").click()
+    expect(candles).to_have_count(240)
+    for key, end, count in [
+        ("+", "19 10:40", 120),
+        ("ArrowLeft", "19 09:40", 120),
+        ("-", "19 09:40", 240),
+        ("ArrowRight", "19 10:40", 240),
+    ]:
+        price.get_by_label("Price chart").press(key)
+        expect(price.locator(".readout")).to_contain_text(end)
+        expect(candles).to_have_count(count)
 
 
 def test_gaps_late_fills_and_names_are_shown_as_text_and_downloaded(site, client):

@@ -48,7 +48,9 @@ def read_series(
     first, last = _edges(life, window, born, stream.newest_time)
     spans = np.clip(life, first - 60, max(last, first - 60))
     width = _width(spans[spans[:, 1] > spans[:, 0]], bar_minutes, most)
-    points = widen(_points(connection, account, stream, first, last, width), width)
+    stored_widths = [minutes for minutes in (DAY, QUARTER_HOUR) if width % minutes == 0]
+    source = _Source(connection, account.id, stream)
+    points = widen(source.points(first, last, stored_widths, cut=first > born), width)
     if (together := -(-len(points) // most)) > 1:
         points, width = merge(points, np.arange(0, len(points), together)), width * together
     minutes = int(np.diff(spans).sum()) // 60
@@ -99,25 +101,34 @@ def _width(spans: Array, bar_minutes: int, most: int) -> int:
     return DAY
 
 
-def _points(
-    connection: Connection,
-    account: StoredAccount,
-    stream: Stream,
-    first: int,
-    last: int,
-    width: int,
-) -> Array:
-    """Take the widest stored points that fit, and finer ones for what they do not yet cover."""
-    parts = []
-    for minutes in (DAY, QUARTER_HOUR):
-        if width % minutes == 0:
-            parts.append(summaries.load_points(connection, [account.id], minutes, first, last))
-            first = int(parts[-1]["time"][-1]) + 1 if len(parts[-1]) else first
-    mark = summaries.bookmark_of(connection, account.id, first - 1)
-    bars = load_bars(connection, stream, mark.time + 1, last if first <= last else 0)
-    if len(bars):
-        trail = Trail(connection, stream, [mark])
+class _Source(NamedTuple):
+    connection: Connection
+    account_id: int
+    stream: Stream
+
+    def points(self, first: int, last: int, stored_widths: list[int], cut: bool) -> Array:
+        """Take the widest stored points that fit, and finer ones for the two ends.
+
+        `cut` says that `first` may lie inside a stored point, which holds earlier bars too.
+        """
+        if first > last:
+            return np.zeros(0, POINT)
+        if not stored_widths:
+            return self._from_bars(first, last)
+        minutes, *finer = stored_widths
+        wide = summaries.load_points(self.connection, [self.account_id], minutes, first, last)
+        if not len(wide):
+            return self.points(first, last, finer, cut)
+        head = self.points(first, int(wide["time"][0]), finer, cut) if cut else wide[:1]
+        tail = self.points(int(wide["time"][-1]) + 1, last, finer, cut=False)
+        return np.concatenate([head, wide[1:], tail])
+
+    def _from_bars(self, first: int, last: int) -> Array:
+        mark = summaries.bookmark_of(self.connection, self.account_id, first - 1)
+        bars = load_bars(self.connection, self.stream, mark.time + 1, last)
+        if not len(bars):
+            return np.zeros(0, POINT)
+        trail = Trail(self.connection, self.stream, [mark])
         points = trail.points(bars)[0]
         points["held"] = trail.hold(bars)[0]
-        parts.append(points[points["time"] >= first])
-    return np.concatenate([np.zeros(0, POINT), *parts])
+        return np.asarray(points[points["time"] >= first])

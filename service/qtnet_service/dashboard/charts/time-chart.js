@@ -41,6 +41,7 @@ export function timeChart({ title, preset, load, describe, readout, onPick, noth
   };
 
   async function show(reply) {
+    if (view.catchUp(reply)) return;
     const text = JSON.stringify(reply);
     if (text === drawn || document.querySelector(".dragcover")) return; // Plotly's, during a drag
     [drawn, view.shown] = [text, reply];

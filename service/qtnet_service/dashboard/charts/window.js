@@ -29,6 +29,14 @@ export class ChartWindow {
     this.#move(null, this.#home);
   }
 
+  /** Follow the newest bars again once a move to later ones has reached them. */
+  catchUp(reply) {
+    const { since, minutes } = this.#query ?? {};
+    const reached = since && minutes && !reply.has_later;
+    if (reached) this.#move({ minutes });
+    return reached;
+  }
+
   /** Keep the points between two places on the axis. */
   select(from, to) {
     const { time, since } = this.shown;

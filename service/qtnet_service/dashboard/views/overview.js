@@ -19,6 +19,7 @@ import { modeBadges, priceBadge } from "../parts/modes.js";
 import { empty, panel } from "../parts/panels.js";
 import { sparkline } from "../parts/sparkline.js";
 import { pagedList, table, twoLines } from "../parts/table.js";
+import { service } from "../service.js";
 
 const share = (profit, equity) => signedPercent(profit / (equity - profit));
 
@@ -34,7 +35,11 @@ const ACCOUNT_COLUMNS = [
   ["Recent equity", (a) => sparkline(a.recent_equity)],
   ["Today", (a) => twoLines(gain(a.profit_today), share(a.profit_today, a.equity)), "number"],
   ["Total", (a) => twoLines(gain(a.profit), share(a.profit, a.equity)), "number"],
-  ["Equity", (a) => twoLines(decimal(a.equity), a.currency), "number"],
+  [
+    "Equity",
+    (a) => twoLines(decimal(a.equity), [a.currency, service.live.has(a.name) && ", on paper"]),
+    "number",
+  ],
 ];
 
 const MARKET_COLUMNS = [
