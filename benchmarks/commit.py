@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, bindparam, create_engine
+from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, bindparam, create_engine, text
 
 from qtnet.account.terms import Terms
 from qtnet.market.bars import PRICES, Bars
@@ -36,6 +36,19 @@ from support.servers import Postgres, Redis
 
 WARM_UP_BARS = 5 * 240
 _TURN = 15  # bars, so that each of our turns holds one quarter-hour summary
+# Copying the first account gives what opening each would, much sooner.
+_COPIES = """
+WITH first AS (SELECT * FROM accounts WHERE name = :prefix || '0'),
+copies AS (
+    INSERT INTO accounts (name, symbol, strategy, parameters, terms, start_time, created_at)
+    SELECT :prefix || n, symbol, strategy, parameters, terms, start_time, created_at
+    FROM first, generate_series(1, CAST(:count AS int)) n RETURNING id),
+deposits AS (
+    INSERT INTO ledger SELECT copies.id, number, time, kind, debit, credit, amount
+    FROM copies, first JOIN ledger ON account_id = first.id)
+INSERT INTO states SELECT copies.id, state, memory, ledger_length
+FROM copies, first JOIN states ON account_id = first.id
+"""
 _ROUTED = {"webhooks": [{"name": "desk", "url": "http://127.0.0.1/", "accounts": ["a0"]}]}
 CASES = {  # name: accounts, bars, routing's settings, and the target for our time over Core's
     "one account": (1, 1920, {}, 3),
@@ -62,9 +75,10 @@ def open_accounts(engine: Engine, bars: Bars, count: int, prefix: str = "a") -> 
     with engine.database.writing() as connection:
         add_model(connection, "model", random_checkpoint(hidden=64), 0)
     feed_bars(engine, bars[:WARM_UP_BARS])
-    for number in range(count):
-        terms = Terms(capital=10**9)  # so that none is halted, and all go on filling
-        open_account(engine, f"{prefix}{number}", bars.instrument.symbol, "model", {}, terms)
+    terms = Terms(capital=10**9)  # so that none is halted, and all go on filling
+    open_account(engine, f"{prefix}0", bars.instrument.symbol, "model", {}, terms)
+    with engine.working_on(bars.instrument.symbol) as work:
+        work.connection.execute(text(_COPIES), {"prefix": prefix, "count": count - 1})
 
 
 def time_push(engine: Engine, bars: Bars, index: int) -> float:

@@ -143,5 +143,9 @@ def upgrade() -> None:
         Column("name", Text, primary_key=True),
         Column("created_at", BigInteger, nullable=False),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Every bar rewrites every state. Room in its own page saves an index entry and a vacuum,
+        # and floats are not worth compressing.
+        op.execute("ALTER TABLE states SET (fillfactor = 45, toast_tuple_target = 8160)")
     for table in ("fills", "ledger", "actions"):
         make_append_only(table)

@@ -10,20 +10,18 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import polars as pl
 
 from qtnet.errors import BarError, QTNetError
-from qtnet.market.frames import bars_frame, write_frame
 from qtnet.market.hours import local_time
 from qtnet.policy.checkpoint import Checkpoint
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import UnavailableError
 from qtnet_service.retraining.settings import RetrainingSettings
 from qtnet_service.store.alerts import Alert, has_alert
-from qtnet_service.store.bars import bar_pages, start_of_last_days
+from qtnet_service.store.bars import load_bars, start_of_last_days
 from qtnet_service.store.models import add_model
 
 _NICENESS = 15
@@ -66,36 +64,28 @@ class Retraining:
 
     def _train(self, folder: Path) -> tuple[Checkpoint, str]:
         settings, file = self._settings, folder / "bars.parquet"
-        self._export(file)
+        run = partial(self._qtnet, time.monotonic() + 3600 * settings.timeout_hours)
+        run("data", "export", file, "--instrument", self.symbol, "--from", self._first_day())
         options = [file, "--instrument", self._instrument_option, "--costs", settings.costs]
         options += ["--recipe", settings.recipe] if settings.recipe else []
         options += [f"--set={key}={value}" for key, value in settings.set.items()]
-        sizes = [
-            "--folds",
-            settings.folds,
-            "--seeds",
-            settings.seeds,
-            "--workers",
-            settings.workers,
-        ]
-        deadline = time.monotonic() + 3600 * settings.timeout_hours
-        verdict = self._qtnet(deadline, "evaluate", *options, *sizes)["verdict"]
-        self._qtnet(deadline, "train", *options, "--out", folder / "model")
+        sizes = [f"--{key}={getattr(settings, key)}" for key in ("folds", "seeds", "workers")]
+        verdict = json.loads(run("evaluate", *options, *sizes, "--json"))["verdict"]
+        run("train", *options, "--out", folder / "model")
         return Checkpoint.load(folder / "model"), verdict
 
-    def _export(self, file: Path) -> None:
+    def _first_day(self) -> date:
         stream = self._engine.stream(self.symbol)
+        if not stream.newest_time:
+            raise BarError(f"no bars of {self.symbol} are stored")
         with self._engine.database.reading() as connection:
             days, newest = self._settings.days, stream.newest_time
             first = start_of_last_days(connection, self.symbol, days, newest)
-            frames = [bars_frame(bars) for bars in bar_pages(connection, stream, first, newest)]
-        if not frames:
-            raise BarError(f"no bars of {self.symbol} are stored")
-        frame = pl.concat(frames, how="diagonal")
-        write_frame(frame.with_columns(pl.col("^funding$").fill_null(0)), file)
+            return load_bars(connection, stream, first, limit=1).day(0)
 
-    def _qtnet(self, deadline: float, *arguments: object) -> Any:
-        command = [sys.executable, "-m", "qtnet_cli", *map(str, arguments), "--json"]
+    def _qtnet(self, deadline: float, *arguments: object) -> str:
+        """Run a command at low priority, in a process group that can be ended as a whole."""
+        command = [sys.executable, "-m", "qtnet_cli", *map(str, arguments)]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, process_group=0
         ) as process:
@@ -104,11 +94,9 @@ class Retraining:
                 with suppress(subprocess.TimeoutExpired):
                     output, errors = process.communicate(timeout=0.2)
                     if process.returncode == 0:
-                        return json.loads(output)
+                        return output
                     cause = errors.strip().rpartition("\n")[2].removeprefix("qtnet: ")
-                    raise TrainingError(
-                        f"qtnet {arguments[0]} exited {process.returncode}: {cause}"
-                    )
+                    raise TrainingError(cause or f"a command exited with {process.returncode}")
             os.killpg(process.pid, signal.SIGKILL)
         raise TrainingError(f"it took over {self._settings.timeout_hours:g} hours")
 
