@@ -78,7 +78,7 @@ def throughput(lessons):
 
 
 def learn(lessons, unseen, seed, tuning="{}"):
-    settings = {"n_steps": 64, "batch_size": 4096, "n_epochs": 1, "learning_rate": 0.01}
+    settings = {"n_steps": 64, "batch_size": 4096, "n_epochs": 1, "learning_rate": 0.02}
     settings |= {"gamma": 0.97, "gae_lambda": 0.8, "count": 512} | json.loads(tuning)
     model, spent = make(np.load(lessons), 32, seed=int(seed), **settings), 0.0
     while sys.stdin.readline():
