@@ -1,7 +1,9 @@
 """`qtnet data`."""
 
+import sys
 import time
 from datetime import UTC, date, datetime
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -37,6 +39,9 @@ def check(
     if as_json:
         print_json(check_summary(found, examine(found.bars)))
     else:
+        # A file's Chinese column names must not stop a terminal that cannot show them.
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         print_figures(check_lines(found, examine(found.bars)))
 
 

@@ -1,7 +1,7 @@
 """Checked bars: the one form in which prices reach the step."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Self
@@ -10,6 +10,7 @@ import numpy as np
 
 from qtnet.compiled import Array
 from qtnet.errors import BarError
+from qtnet.market.blocks import in_blocks, where_pairs
 from qtnet.market.calendar import day_date, day_number
 from qtnet.market.hours import local_time, locate, sessions_between
 from qtnet.market.instrument import Instrument
@@ -19,7 +20,6 @@ from qtnet.money import MAX_PRICE, PRICE_SCALE, price_units
 PRICES = ("open", "high", "low", "close")
 EARLIEST, LATEST = 315_532_800, 4_102_444_800  # 1980 and 2100
 RANGES = {"volume": (0, 1e18), "funding": (-1, 1)}
-_BLOCK = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,8 @@ class Bars:
 
     def day_starts(self) -> Array:
         """Give the index of each trading day's first bar."""
-        return np.flatnonzero(np.diff(self.rows["day"], prepend=-1))
+        later = where_pairs(self.rows, lambda before, bar: bar["day"] != before["day"])
+        return np.concatenate([[0], later])[: len(self)]
 
     def count_before(self, day: date) -> int:
         return int(np.searchsorted(self.rows["day"], day_number(day)))
@@ -90,7 +91,8 @@ def make_bars(
         if name in columns:
             sound = (columns[name] >= low) & (columns[name] <= high)
             _refuse(instrument, time, ~sound, f"its {name} is not a number from {low} to {high}")
-    rows = scaled_rows(columns)
+    rows = np.zeros(len(time), BAR)
+    fill_rows(rows, columns)
     _refuse(instrument, time, rows["high"] < rows["low"], "its high is below its low")
     outside = (np.maximum(rows["open"], rows["close"]) > rows["high"]) | (
         np.minimum(rows["open"], rows["close"]) < rows["low"]
@@ -100,15 +102,13 @@ def make_bars(
     return place_bars(instrument, rows, minutes, contracts or {})
 
 
-def scaled_rows(columns: Mapping[str, Array]) -> Array:
+def fill_rows(rows: Array, columns: Mapping[str, Array]) -> None:
     """Copy columns of plain numbers, which are already checked, into `BAR` records."""
-    rows = np.zeros(len(columns["time"]), BAR)
-    given = {n: np.broadcast_to(columns[n], len(rows)) for n in BAR.names or () if n in columns}
-    for block in _blocks(len(rows)):
-        for name, values in given.items():
-            scale = name in PRICES or name == "funding"
-            rows[name][block] = np.rint(values[block] * PRICE_SCALE) if scale else values[block]
-    return rows
+    for name in ("time", "volume", "contract"):
+        rows[name] = columns.get(name, 0)
+    for name in (*PRICES, "funding"):
+        if name in columns:
+            rows[name] = np.rint(columns[name] * PRICE_SCALE)
 
 
 def place_bars(
@@ -117,11 +117,12 @@ def place_bars(
     """Fill in what the calendar says of each bar in `rows`, whose prices are already checked."""
     if not len(rows):
         return Bars(instrument, minutes or 1, rows, contracts)
-    time = np.ascontiguousarray(rows["time"])
+    time = rows["time"]
     sessions = sessions_between(instrument, int(time[0]), int(time[-1]))
     minutes = minutes or bar_length(time)
-    for block in _blocks(len(rows)):
-        _place_block(instrument, rows[block], time[block], sessions, minutes, contracts)
+    in_blocks(
+        len(rows), lambda some: place_rows(instrument, rows[some], sessions, minutes, contracts)
+    )
     return Bars(instrument, minutes, rows, contracts)
 
 
@@ -132,19 +133,11 @@ def bar_length(ends: Array) -> int:
     return int(counts[1:].argmax()) + 1
 
 
-def _blocks(count: int) -> Iterator[slice]:
-    """Records are filled a field at a time, which is quickest while they stay in the cache."""
-    return (slice(first, first + _BLOCK) for first in range(0, count, _BLOCK))
-
-
-def _place_block(
-    instrument: Instrument,
-    rows: Array,
-    time: Array,
-    sessions: Array,
-    minutes: int,
-    contracts: Mapping[int, str],
+def place_rows(
+    instrument: Instrument, rows: Array, sessions: Array, minutes: int, contracts: Mapping[int, str]
 ) -> None:
+    """Do the work of `place_bars` on some of the rows, given sessions that cover them."""
+    time = np.ascontiguousarray(rows["time"])
     first, last = locate(sessions, np.array([time.min(), time.max()]))[0]
     sessions = sessions[first : last + 1]
     index, inside = locate(sessions, time)
@@ -152,7 +145,7 @@ def _place_block(
     _refuse(instrument, time, time // 60 * 60 != time, "it does not end on a whole minute")
     for name in ("day", "previous_day", "day_minutes", "price_limit"):
         rows[name] = sessions[name][index]
-    rows["minute"] = sessions["minutes_before"][index] + (time - sessions["start"][index]) // 60
+    rows["minute"] = time // 60 + (sessions["minutes_before"] - sessions["start"] // 60)[index]
     rows["minutes"] = minutes
     if instrument.expiry:
         rows["hides_roll"] = sessions["near_expiry"][index] & (rows["contract"] == 0)

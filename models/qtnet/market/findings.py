@@ -7,6 +7,7 @@ import numpy as np
 
 from qtnet.compiled import Array
 from qtnet.market.bars import Bars
+from qtnet.market.blocks import where_pairs
 from qtnet.market.calendar import day_date
 from qtnet.market.hours import local_time, open_sessions
 from qtnet.money import PRICE_SCALE, price_text, price_units
@@ -85,11 +86,13 @@ def bad_prints(bars: Bars) -> list[BadPrint]:
     rows, sample = bars.rows, _sample(bars.rows)
     typical = np.mean(np.minimum(1 - sample["low"] / sample["high"], SPIKE_LEAST))
     factor = 1 + max(SPIKE_LEAST, SPIKE_MOVES * float(typical))
-    close = rows["close"].astype(np.float32)
-    before = close[:-2]
-    far = (rows["high"][1:-1] > factor * before) | (rows["low"][1:-1] < before / factor)
+
+    def is_far(before: Array, bar: Array) -> Array:
+        close = before["close"].astype(float)
+        return np.asarray((bar["high"] > factor * close) | (bar["low"] < close / factor))
+
     found = []
-    for index in np.flatnonzero(far) + 1:
+    for index in where_pairs(rows[:-1], is_far):
         bar, around = rows[index], rows["close"][[index - 1, index + 1]]
         high = bar["high"] > factor * around.max()
         if high or bar["low"] < around.min() / factor:
@@ -117,7 +120,9 @@ def _missing_bars(bars: Bars, starts: Array, due: Array) -> int:
 
 def _rolls(bars: Bars) -> list[Roll]:
     rows = bars.rows
-    changes = (np.flatnonzero(np.diff(rows["contract"])) + 1).tolist() if bars.contracts else []
+    if not bars.contracts:
+        return []
+    changes = where_pairs(rows, lambda before, bar: bar["contract"] != before["contract"]).tolist()
     return [
         Roll(
             _end(bars, index),
@@ -132,13 +137,12 @@ def _rolls(bars: Bars) -> list[Roll]:
 
 def _locked(bars: Bars, day_starts: Array) -> list[Locked]:
     rows = bars.rows
-    flat = np.flatnonzero(rows["high"] == rows["low"])
-    breaks = (np.diff(flat, prepend=-2) != 1) | (np.diff(rows["close"][flat], prepend=0) != 0)
-    begins = np.flatnonzero(breaks)
-    lengths = np.diff(begins, append=len(flat))
-    long = (lengths * bars.minutes >= LOCKED_MINUTES) & (lengths > 1)
+    again = where_pairs(rows, lambda a, b: (a["high"] == b["low"]) & (a["low"] == b["high"]))
+    begins = np.flatnonzero(np.diff(again, prepend=-1) != 1)
+    lengths = np.diff(begins, append=len(again)) + 1
+    long = lengths * bars.minutes >= LOCKED_MINUTES
     found = []
-    for first, count in zip(flat[begins[long]], lengths[long].tolist(), strict=True):
+    for first, count in zip(again[begins[long]] - 1, lengths[long].tolist(), strict=True):
         bar = rows[first]
         yesterday = day_starts[np.searchsorted(day_starts, first, "right") - 1] - 1
         # The limit is set from the settlement, which lies near the day's close but not on it.

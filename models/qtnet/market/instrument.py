@@ -4,6 +4,7 @@ import re
 import tomllib
 from datetime import date
 from decimal import Decimal
+from difflib import get_close_matches
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -169,9 +170,29 @@ def load_instrument(name: str | Path) -> Instrument:
         choices = ", ".join(built_in_symbols())
         raise InstrumentError(f"unknown instrument {str(name)!r}: give {choices} or a TOML file")
     try:
-        keys = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
-        return Instrument.model_validate(keys)
+        # Text that is copied from a web page has no-break spaces, which TOML does not allow.
+        text = path.read_text("utf-8-sig").replace("\xa0", " ")
+        return Instrument.model_validate(tomllib.loads(text, parse_float=Decimal))
     except ValidationError as error:
-        raise InstrumentError(f"{path}: {describe(error)}") from error
+        raise InstrumentError(f"{path}: {describe(error)}{_misspelled(error)}") from error
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.rstrip().split("\n")[int(place[1]) - 1 if place else -1 :][:1]
+        raise InstrumentError(f"{path}: {error} in {''.join(line)[:80]!r}") from error
     except (OSError, ValueError) as error:
-        raise InstrumentError(f"{path} is not readable TOML: {error}") from error
+        raise InstrumentError(f"{path} is not readable TOML in UTF-8: {error}") from error
+
+
+def _misspelled(error: ValidationError) -> str:
+    """Suggest what the first unknown key was meant to be."""
+    tables = (Instrument, Fees, Expiry, Era, FeedSymbols)
+    known = {key for table in tables for key in table.model_fields}
+    for problem in error.errors():
+        *table, key = map(str, problem["loc"] or [""])
+        if problem["type"] != "extra_forbidden":
+            continue
+        if table and key in Instrument.model_fields:
+            return f" (move {key} above the first [table])"
+        if close := get_close_matches(key.lower(), sorted(known - {key}), 1):
+            return f" (did you mean {close[0]}?)"
+    return ""

@@ -148,7 +148,7 @@ def _add_funding(archive: Archive, bars: Bars) -> list[str]:
 
 def _rates(file: Path) -> list[tuple[int, float]]:
     """The first column is the time in milliseconds and the last the rate, under a header."""
-    content = b"".join(source.content for source in Unpacker().sources(file))
+    content = b"".join(source.read() for source in Unpacker().sources(file))
     with refusing_damage(str(file)):
         table = pl.read_csv(content, infer_schema=False)
         time, rate = pl.first().cast(pl.Int64) // 60_000 * 60, pl.last().cast(pl.Float64)

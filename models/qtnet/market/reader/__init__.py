@@ -8,18 +8,21 @@ import numpy as np
 import polars as pl
 
 from qtnet.errors import BarError
-from qtnet.market.bars import Bars, contract_code, place_bars, scaled_rows
+from qtnet.market.bars import Bars, contract_code, fill_rows, place_rows
+from qtnet.market.blocks import in_blocks
+from qtnet.market.hours import sessions_between
 from qtnet.market.instrument import Instrument, load_instrument
 from qtnet.market.reader.contracts import name_contracts
 from qtnet.market.reader.dates import settle_date_order, settle_night_dates
 from qtnet.market.reader.grids import check_rows, grids
 from qtnet.market.reader.options import ReadOptions
-from qtnet.market.reader.placing import Placing, place_rows
+from qtnet.market.reader.placing import Placing, settle_times
 from qtnet.market.reader.rows import LeftOut, Rows
 from qtnet.market.reader.soundness import NOT_A_BAR, check_funding, fill_gaps, keep_sound
 from qtnet.market.reader.sources import Unpacker
 from qtnet.market.reader.tables import NUMBERS, Habits, read_table
 from qtnet.market.reader.zones import on_whole_minutes
+from qtnet.market.tape import BAR
 
 __all__ = ["BarWarning", "ReadOptions", "Reading", "read_bars", "read_file"]
 
@@ -70,7 +73,7 @@ def read_file(
     settle_night_dates(rows, instrument, options)
     closing = on_whole_minutes(rows)
     name_contracts(rows, instrument, options, any(one.names_contracts for one in habits))
-    placing = place_rows(rows, instrument, habits, options, closing)
+    placing = settle_times(rows, instrument, habits, options, closing)
     check_funding(rows, placing.minutes)
     bars = _bars(rows.frame, instrument, placing.minutes, options.contract)
     return Reading(bars, len(rows.files), used, unused, placing, rows.left_out, rows.notes)
@@ -96,13 +99,19 @@ def _gather(
 
 
 def _bars(frame: pl.DataFrame, instrument: Instrument, minutes: int, contract: str | None) -> Bars:
-    columns = {name: frame[name].to_numpy() for name in ("time", *NUMBERS) if name in frame}
     names = frame["name"].drop_nulls().unique().to_list() if "name" in frame else [contract]
     codes = {name: contract_code(name) for name in names if name}
-    columns["contract"] = (
-        frame["name"].replace_strict(codes, default=0, return_dtype=pl.Int64).to_numpy()
-        if "name" in frame
-        else np.array(contract_code(contract))
-    )
     contracts = {code: name for name, code in codes.items()}
-    return place_bars(instrument, scaled_rows(columns), minutes, contracts)
+    columns = [frame[name] for name in ("time", *NUMBERS) if name in frame]
+    if "name" in frame:
+        coded = frame["name"].replace_strict(codes, default=0, return_dtype=pl.Int64)
+        columns.append(coded.alias("contract"))
+    rows, one_contract = np.zeros(len(frame), BAR), {"contract": np.array(contract_code(contract))}
+    sessions = sessions_between(instrument, frame["time"][0], frame["time"][-1])
+
+    def fill(block: slice) -> None:
+        fill_rows(rows[block], one_contract | {c.name: c[block].to_numpy() for c in columns})
+        place_rows(instrument, rows[block], sessions, minutes, contracts)
+
+    in_blocks(len(rows), fill)
+    return Bars(instrument, minutes, rows, contracts)

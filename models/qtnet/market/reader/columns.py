@@ -30,6 +30,9 @@ class Columns:
     def width(self) -> int:
         return max(len(self.header) or len(self.sample[0]), max(self.places.values()) + 1)
 
+    def cells(self, role: str) -> list[str]:
+        return _cells(self.sample, self.places[role])
+
     def name(self, role: str) -> str:
         place = self.places.get(role, len(self.header))
         return self.header[place] if place < len(self.header) else ""

@@ -25,10 +25,12 @@ _DATED = tuple(
         r"(?P<product>[A-Z]{5,})[_-](?P<year>\d\d)(?P<month>0[1-9]|1[0-2])\d\d",  # BTCUSDT_240329
     )
 )
+_SERIES = r"[A-Z]{1,2}\d\d?|[A-Z]{1,3}(00+|88+|889|99+|L\d)"  # IF0 is no January contract of I
 _CONTINUOUS = re.compile(
-    r"(?<![A-Z0-9])[A-Z]{1,3}(0+|88+|889|99+|L\d|\d!|=F)(?![A-Z0-9])|@|主力|主连|连续|指数|HOT|\.[CVN]\.\d"
+    rf"(?<![A-Z0-9])({_SERIES})(?![A-Z0-9])|[@!=]|主力|主连|连续|指数|HOT|\.[CVN]\.\d"
 )
-_LENGTH = re.compile(r"_(M1|M5|M15|M30|H1|H4)$")  # ES_M1.csv holds minutes, and no June contract
+# ES_M1.csv holds minutes, and no June contract.
+_LOOKALIKE = re.compile(rf"{_SERIES}|.*_(M1|M5|M15|M30|H1|H4)")
 _MOST_NAMES = 5000
 
 
@@ -49,7 +51,7 @@ class Dated:
 
 def dated(name: str) -> Dated | None:
     for pattern in _DATED:
-        if (found := pattern.search(name.upper())) and not _LENGTH.search(found[0]):
+        if (found := pattern.search(name.upper())) and not _LOOKALIKE.fullmatch(found[0]):
             month = _MONTH_CODES.find(found["month"]) + 1 or int(found["month"])
             return Dated(found[0], found["product"], found["year"], month)
     return None

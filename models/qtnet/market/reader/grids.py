@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +15,12 @@ from qtnet.errors import BarError
 from qtnet.market.reader.sources import ZIP, Source
 
 MAX_ROWS = 12_000_000
+OVERFLOWS = "overflows"
 SEPARATORS = ";\t|, "
 PADDING = " \t\r\"'\0\xa0\u3000\ufeff"
-_HEAD_ROWS, _HEAD_BYTES, _MAX_COLUMNS = 200, 2**17, 1000
+_HEAD_ROWS, _HEAD_BYTES, _MAX_COLUMNS = 200, 2**16, 1000
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:..)*[\0-9]{2}")  # in any of those encodings
 _NUMBER = re.compile(r"[-+$]?\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
@@ -27,13 +29,14 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 class Grid:
     """A table whose header, if it has one, is somewhere in `head`.
 
-    `load(first, width, numeric)` gives the rows from index `first` on, in columns named by their
-    place. The columns in `numeric` come as numbers if all that they hold is plain numbers.
+    `load(first, width, quick)` gives the rows from index `first` on, in `line` and columns named by
+    their place. `quick` says what some columns seem to hold: plain numbers (None), or times of one
+    format. If that is true of every row, they come as numbers and times, and otherwise as text.
     """
 
     name: str
     head: list[list[str]]
-    load: Callable[[int, int, Collection[int]], pl.DataFrame]
+    load: Callable[[int, int, Mapping[int, str | None]], pl.DataFrame]
     separator: str = ""
     first_line: int = 1
 
@@ -49,15 +52,18 @@ def could_be_bar(row: list[str]) -> bool:
 def grids(source: Source) -> list[Grid]:
     name = source.name
     with refusing_damage(name):
-        if source.content.startswith(b"PAR1"):
-            return [_typed(name, pl.scan_parquet(io.BytesIO(source.take())))]
-        if source.content.startswith(b"ARROW1"):
-            return [_typed(name, pl.scan_ipc(io.BytesIO(source.take())))]
-        if source.content.startswith(ZIP):
+        start = source.read(_HEAD_BYTES)
+        if start.startswith(b"PAR1"):
+            return [
+                _typed(name, pl.scan_parquet(source.content, glob=False, hive_partitioning=False))
+            ]
+        if start.startswith(b"ARROW1"):
+            return [_typed(name, pl.scan_ipc(source.content, glob=False, hive_partitioning=False))]
+        if start.startswith(ZIP):
             return _sheets(source)
-        if source.content.startswith(_OLD_EXCEL):
+        if start.startswith(_OLD_EXCEL):
             raise BarError(f"{name} is an old or locked workbook: save it as plain xlsx or CSV")
-        return [_text(source)]
+        return [_text(source, start)]
 
 
 def check_rows(name: str, count: int) -> None:
@@ -88,14 +94,14 @@ def _typed(name: str, table: pl.LazyFrame) -> Grid:
     ]
     frame = table.select(cells).collect()
     head = [schema.names(), *_head(frame)]
-    return Grid(name, head, lambda first, *_: frame[max(first - 1, 0) :], first_line=0)
+    return Grid(name, head, lambda first, *_: _lined(frame)[max(first - 1, 0) :], first_line=0)
 
 
 def _sheets(source: Source) -> list[Grid]:
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(source.take())
+        book = fastexcel.read_excel(source.read())
         frames = {
             title: book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
             for title in book.sheet_names
@@ -107,7 +113,11 @@ def _sheets(source: Source) -> list[Grid]:
 
 def _sheet(name: str, frame: pl.DataFrame) -> Grid:
     frame.columns = [str(place) for place in range(frame.width)]
-    return Grid(name, _head(frame), lambda first, *_: frame[first:])
+    return Grid(name, _head(frame), lambda first, *_: _lined(frame)[first:])
+
+
+def _lined(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_row_index("line", 1)
 
 
 def _head(frame: pl.DataFrame) -> list[list[str]]:
@@ -115,28 +125,28 @@ def _head(frame: pl.DataFrame) -> list[list[str]]:
     return [[cell.strip(PADDING) for cell in row] for row in rows]
 
 
-def _text(source: Source) -> Grid:
-    text = _utf8(source)
-    if b"\n" not in text[:_HEAD_BYTES]:
-        text = text.replace(b"\r", b"\n")
-    lines = text[:_HEAD_BYTES].decode(errors="ignore").split("\n")[:_HEAD_ROWS]
-    heads = {
-        mark: [_cells(line, mark) for line in lines]
-        for mark in SEPARATORS
-        if mark in "".join(lines)
-    }
+def _text(source: Source, start: bytes) -> Grid:
+    encoding = _encoding(source.name, start)
+    head = start.decode(encoding, "replace")
+    # Polars maps UTF-8 into memory as it lies; any other text is copied.
+    if encoding != "utf_8" or "\n" not in head:
+        text = io.TextIOWrapper(io.BytesIO(source.read()), encoding, "replace").read()
+        source, head = Source(source.name, text.encode()), text[:_HEAD_BYTES]
+    lines = head.split("\n")[:_HEAD_ROWS]
+    heads = {mark: [_cells(line, mark) for line in lines] for mark in SEPARATORS if mark in head}
     separator = max(heads, key=lambda mark: sum(map(could_be_bar, heads[mark])), default=",")
-    load = partial(_load_text, text, separator)
+    load = partial(_load_text, source, separator)
     return Grid(source.name, heads.get(separator, [lines[:1]]), load, separator)
 
 
-def _utf8(source: Source) -> bytes:
-    text = charset_normalizer.from_bytes(
-        source.take(), cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=1
+def _encoding(name: str, start: bytes) -> str:
+    whole = _WHOLE_CHARACTERS.match(start)
+    match = charset_normalizer.from_bytes(
+        whole[0] if whole else start, cp_isolation=_ENCODINGS, threshold=1
     ).best()
-    if text is None:
-        raise BarError(f"{source.name} is not UTF-8, UTF-16 or GBK text, Parquet, Feather or xlsx")
-    return text.output()
+    if match is None:
+        raise BarError(f"{name} is not UTF-8, UTF-16 or GBK text, Parquet, Feather or xlsx")
+    return match.encoding
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -145,26 +155,40 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _load_text(
-    text: bytes, separator: str, first: int, width: int, numeric: Collection[int]
+    source: Source, separator: str, first: int, width: int, quick: Mapping[int, str | None]
 ) -> pl.DataFrame:
     # One column more than the header has shows the rows that have too many cells.
-    schema = {str(n): pl.Float64() if n in numeric else pl.String() for n in range(width + 1)}
+    schema = {
+        str(n): pl.String() if quick.get(n, "text") else pl.Float64() for n in range(width + 1)
+    }
+    table = pl.scan_csv(
+        source.content,
+        has_header=False,
+        separator=separator,
+        skip_lines=first,
+        schema=schema,
+        n_rows=MAX_ROWS + 1,
+        encoding="utf8-lossy",
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+        glob=False,
+    ).with_row_index("line", first + 1)
+    times = (
+        pl.col(str(place)).str.to_datetime(spelling, time_unit="ms", cache=False)
+        for place, spelling in quick.items()
+        if spelling
+    )
+    overflows = pl.col(str(width)).str.contains(f"[^{PADDING}]").alias(OVERFLOWS)
     try:
-        return pl.scan_csv(
-            text,
-            has_header=False,
-            separator=separator,
-            skip_lines=first,
-            schema=schema,
-            n_rows=MAX_ROWS + 1,
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-        ).collect()
-    except pl.exceptions.ComputeError:
-        if numeric:
-            return _load_text(text, separator, first, width, ())
-        for number, line in enumerate(io.BytesIO(text), 1):
-            if number > first and line.count(b'"') % 2:
-                raise OSError(f"line {number} has a quotation mark that is never closed") from None
+        return table.with_columns(*times, overflows).drop(str(width)).collect()
+    except (pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError):
+        if quick:
+            return _load_text(source, separator, first, width, {})
+        with source.open() as lines:
+            for number, line in enumerate(lines, 1):
+                if number > first and line.count(b'"') % 2:
+                    raise OSError(
+                        f"line {number} has a quotation mark that is never closed"
+                    ) from None
         raise

@@ -6,11 +6,12 @@ import numpy as np
 
 from qtnet.compiled import Array
 from qtnet.market.bars import bar_length
+from qtnet.market.blocks import where_pairs
 from qtnet.market.reader.layouts import Marks
 from qtnet.market.reader.options import MAX_BAR_MINUTES
 from qtnet.market.reader.rows import Rows
 
-_RUN = 20
+_RUN, _SAMPLE = 20, 100_000
 _SHORT_MINUTES = 15
 
 
@@ -25,23 +26,24 @@ class Marking:
 
 def find_length(rows: Rows) -> int:
     """Read the length from the steps between times, which are in order."""
-    time = rows.time
-    steps = np.diff(time)
-    if not ((steps > 0) & (steps <= 60 * MAX_BAR_MINUTES)).any():
+    time, longest = rows.time, 60 * MAX_BAR_MINUTES
+    minutes = bar_length(time[:_SAMPLE])
+    odd = where_pairs(time, lambda before, now: now - before != 60 * minutes) - 1
+    steps = time[odd + 1] - time[odd]
+    if len(odd) == len(time) - 1 and not (steps <= longest).any():
         raise rows.error(
             0,
             f"no two bars lie within {MAX_BAR_MINUTES} minutes of each other, and daily bars are "
             "not read: if these are shorter ones, give their length with --read minutes=1",
         )
-    minutes = bar_length(time)
-    odd = np.flatnonzero((steps != 60 * minutes) & (steps <= 60 * MAX_BAR_MINUTES))
-    changes = np.cumsum((np.diff(steps[odd], prepend=0) != 0) | (np.diff(odd, prepend=0) != 1))
+    odd, steps = odd[steps <= longest], steps[steps <= longest]
+    changes = np.cumsum((np.diff(steps, prepend=0) != 0) | (np.diff(odd, prepend=0) != 1))
     if (runs := changes[_RUN:] == changes[:-_RUN]).any():
-        index = odd[runs.argmax()]
+        index, other = odd[runs.argmax()], steps[runs.argmax()] // 60
         raise rows.error(
             index,
-            f"bars are {steps[index] // 60} minutes long from here, but {minutes} elsewhere: keep "
-            f"one length, or take them all as that with --read minutes={minutes}",
+            f"bars are {other} minutes long from here, but {minutes} elsewhere: keep "
+            f"one length, or take all as the shorter with --read minutes={min(minutes, other)}",
         )
     return minutes
 
@@ -83,7 +85,7 @@ def marks_by_first_time(time: Array, minutes: int, sessions: Array) -> Marking |
 def bar_ends(time: Array, minutes: int, marks: Marks, sessions: Array) -> tuple[Array, Array]:
     """Give each bar's end, and whether it is outside the hours. A close cuts a bar short."""
     step = 60 * minutes
-    ends = time + step if marks == "start" else time.copy()
+    ends = time + (step if marks == "start" else 0)
     outside = np.zeros(len(ends), bool)
     # Times are in order, so the few sessions are looked up among the many bars.
     shut = np.searchsorted(ends, sessions["end"][:-1], "right")

@@ -1,5 +1,6 @@
 """Read prices, with a point or a comma before their decimals."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -32,7 +33,7 @@ def decimal_mark(columns: Iterable[pl.Series]) -> str | None:
 
 
 def read_numbers(column: pl.Series, decimal: str) -> pl.Series:
-    """Give floats, and null for each cell that is not a number."""
+    """Give floats: null for a cell with no digits, and infinity for one that is garbled."""
     if column.dtype == pl.Float64 or column.dtype.is_integer():
         return column.cast(pl.Float64)
     # A 32-bit 3770.2 is 3770.199951 as a 64-bit number, but its text is exact.
@@ -48,7 +49,8 @@ def read_numbers(column: pl.Series, decimal: str) -> pl.Series:
     cells = _bare(text.gather(others))
     sound = cells.str.contains(_SPELLINGS["comma" if comma else "point"])
     cells = cells.str.replace_all(f"[{_GROUPS}{'.' if comma else ','}]", "").str.replace(",", ".")
-    return numbers.scatter(others, cells.cast(pl.Float64, strict=False).set(~sound, None))
+    found = cells.cast(pl.Float64, strict=False).set(~sound, None)
+    return numbers.scatter(others, found.set(~sound & cells.str.contains(r"\d"), math.inf))
 
 
 def _bare(cells: pl.Series) -> pl.Series:

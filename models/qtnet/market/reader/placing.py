@@ -34,7 +34,7 @@ class Placing:
     marking: Marking
 
 
-def place_rows(
+def settle_times(
     rows: Rows, instrument: Instrument, habits: list[Habits], options: ReadOptions, closing: bool
 ) -> Placing:
     """Leave each row's `time` as its bar's end. `closing` times were written as 09:30:59."""
@@ -45,13 +45,13 @@ def place_rows(
     move_to_utc(rows, zones)
     if with_offsets and options.zone:
         rows.notes.append(f"the times carry their own offsets, so zone={options.zone} is not used")
-    if not (with_offsets or options.zone or options.outside_hours) and len(set(zones)) == 1:
-        _refuse_wrong_zone(rows, instrument, zones[0], better_zones(instrument, written, zones[0]))
     side_by_side = put_in_order(rows, instrument, options)
     sessions = sessions_between(instrument, int(rows.time[0]), int(rows.time[-1]))
     if side_by_side:
         follow_main_contract(rows, _nearest_days(rows.time, sessions))
     minutes = options.minutes or find_length(rows)
+    if not (with_offsets or options.zone or options.outside_hours) and len(set(zones)) == 1:
+        _refuse_wrong_zone(rows, instrument, zones[0], better_zones(instrument, written, zones[0]))
     by_hours = marks_by_hours(rows.time, minutes, sessions)
     if assumed and not by_hours:
         _refuse_foreign_clock(rows, habits)

@@ -40,7 +40,8 @@ class Rows:
         return self.frame["time"].to_numpy()
 
     def set_time(self, time: Array) -> None:
-        self.frame = self.frame.with_columns(time=pl.Series(time))
+        # Any other way would have polars copy every column, to bring their chunks into line.
+        self.frame.replace_column(self.frame.get_column_index("time"), pl.Series("time", time))
 
     def where(self, index: int) -> str:
         return f"{self.files[self.frame['file'][index]]} line {self.frame['line'][index]}"
@@ -51,7 +52,8 @@ class Rows:
     def leave_out(self, which: pl.Series | Array, reason: str) -> None:
         which = pl.Series(which)
         if count := int(which.sum()):
-            self.left_out.append(LeftOut(reason, count, self.where(which.arg_max() or 0)))
+            first = self.where(which.arg_max() or 0)
+            self.left_out.append(LeftOut(reason, count, first))
             self.frame = self.frame.filter(~which)
             if self.frame.is_empty():
-                raise BarError(f"no bars are left: {self.left_out[-1]}")
+                raise BarError(f"{first}: no bars remain: the rows are left out, {reason}")

@@ -5,6 +5,7 @@ import polars as pl
 from qtnet.errors import BarError
 from qtnet.market.bars import EARLIEST, LATEST, PRICES, RANGES
 from qtnet.market.reader.columns import COLUMNS_HINT
+from qtnet.market.reader.grids import OVERFLOWS
 from qtnet.market.reader.options import ReadOptions
 from qtnet.market.reader.rows import Rows
 from qtnet.money import MAX_PRICE, PRICE_SCALE
@@ -15,7 +16,10 @@ NOT_A_BAR = "as they are empty, titles or footers"
 
 def keep_sound(rows: Rows, options: ReadOptions) -> None:
     no_prices = pl.all_horizontal(pl.col(PRICES).fill_nan(None).fill_null(0) == 0)
-    blanks = {NOT_A_BAR: no_prices & pl.col("time").is_null(), "as they have no prices": no_prices}
+    words = pl.col("time").is_null() & ~pl.any_horizontal(
+        pl.col(PRICES).is_finite().fill_null(False)
+    )
+    blanks = {NOT_A_BAR: words, "as they have no prices": no_prices}
     faults = _faults(rows.frame)
     if not _any(rows.frame, list(faults.values())):
         return
@@ -71,9 +75,7 @@ def _any(frame: pl.DataFrame, faults: list[pl.Expr]) -> bool:
 def _faults(frame: pl.DataFrame) -> dict[str, pl.Expr]:
     """Each is true of a row with that fault. The first that holds is the one reported."""
     open_, high, low, close = map(pl.col, PRICES)
-    faults = (
-        {"it has more cells than the others": pl.col("overflows")} if "overflows" in frame else {}
-    )
+    faults = {"it has more cells than the others": pl.col(OVERFLOWS)} if OVERFLOWS in frame else {}
     faults["its time cannot be read"] = ~_within("time", 1000 * EARLIEST, 1000 * LATEST)
     for name in PRICES:
         sound = _within(name, 1 / PRICE_SCALE, MAX_PRICE)

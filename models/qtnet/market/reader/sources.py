@@ -33,17 +33,21 @@ _DAMAGE = (
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Source:
-    """One unpacked file."""
+    """One file, as it lies on disk or as it was unpacked."""
 
     name: str
-    content: bytes
+    content: Path | bytes
 
-    def take(self) -> bytes:
-        """Hand the bytes over, so that they are freed as soon as the reader is done with them."""
-        content, self.content = self.content, b""
-        return content
+    def open(self) -> IO[bytes]:
+        return (
+            self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content)
+        )
+
+    def read(self, size: int = -1) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
 
 
 class Unpacker:
@@ -58,9 +62,11 @@ class Unpacker:
             files = self._folder(path) if path.is_dir() else [path]
             self._check(path, sum(file.stat().st_size for file in files), len(files))
             for file in files:
-                with file.open("rb") as stream:
-                    source = Source(str(file), stream.read(MAX_BYTES + 1))
-                yield from self._unpack(source, 0)
+                if file.is_file():
+                    yield from self._unpack(Source(str(file), file.absolute()), 0)
+                else:  # a pipe can be read only once
+                    with file.open("rb") as stream:
+                        yield from self._unpack(Source(str(file), self._read(file, stream)), 0)
         except FileNotFoundError:
             raise BarError(f"{file}: no such file") from None
         except _DAMAGE as error:
@@ -76,24 +82,22 @@ class Unpacker:
         return sorted(files)
 
     def _unpack(self, source: Source, depth: int) -> Iterator[Source]:
-        name = source.name
-        packer = next(
-            (p for magic, p in _PACKERS.items() if source.content.startswith(magic)), None
-        )
+        name, start = source.name, source.read(8)
+        packer = next((opens for magic, opens in _PACKERS.items() if start.startswith(magic)), None)
         if depth > _MAX_DEPTH:
             raise BarError(f"{name}: archives lie more than {_MAX_DEPTH} deep")
         if packer:
-            with packer(io.BytesIO(source.take())) as stream:  # type: ignore[operator]
-                source = Source(name, self._read(name, stream))
-            yield from self._unpack(source, depth + 1)
-        elif source.content.startswith(ZIP):
+            with source.open() as packed, packer(packed) as stream:  # type: ignore[operator]
+                yield from self._unpack(Source(name, self._read(name, stream)), depth + 1)
+        elif start.startswith(ZIP):
             yield from self._members(source, depth)
         else:
-            self._spend(name, 0 if depth else len(source.content), 1)
+            size = source.content.stat().st_size if isinstance(source.content, Path) else 0
+            self._spend(name, size, 1)
             yield source
 
     def _members(self, source: Source, depth: int) -> Iterator[Source]:
-        with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
+        with source.open() as packed, zipfile.ZipFile(packed) as archive:
             members = sorted(archive.infolist(), key=lambda member: member.filename)
             self._check(source.name, sum(member.file_size for member in members), len(members))
             workbook = "xl/workbook.xml" in archive.namelist()
@@ -104,20 +108,20 @@ class Unpacker:
                     name = str(PurePath(source.name, member.filename.lstrip("/")))
                     inner = Source(name, self._read(source.name, stream))
                 if workbook:
-                    _check_sheet(source.name, inner.content)
+                    _check_sheet(source.name, inner.read())
                 else:
                     yield from self._unpack(inner, depth + 1)
         if workbook:
             yield source
 
-    def _read(self, name: str, stream: IO[bytes]) -> bytes:
+    def _read(self, name: str | Path, stream: IO[bytes]) -> bytes:
         content = io.BytesIO()
         while chunk := stream.read(_CHUNK):
             self._spend(name, len(chunk), 0)
             content.write(chunk)
         return content.getvalue()
 
-    def _spend(self, name: str, size: int, files: int) -> None:
+    def _spend(self, name: str | Path, size: int, files: int) -> None:
         self._check(name, size, files)
         self._bytes_left -= size
         self._files_left -= files

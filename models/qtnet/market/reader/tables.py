@@ -9,7 +9,7 @@ from qtnet.errors import BarError
 from qtnet.market.bars import PRICES
 from qtnet.market.instrument import Instrument
 from qtnet.market.reader.columns import COLUMNS_HINT, Columns, find_columns
-from qtnet.market.reader.grids import PADDING, Grid, check_rows, refusing_damage
+from qtnet.market.reader.grids import OVERFLOWS, PADDING, Grid, check_rows, refusing_damage
 from qtnet.market.reader.layouts import (
     CONTRACT_NAMES,
     EPOCH_LAYOUT,
@@ -22,7 +22,7 @@ from qtnet.market.reader.layouts import (
 )
 from qtnet.market.reader.numbers import EITHER_WAY, decimal_mark, read_numbers
 from qtnet.market.reader.options import ReadOptions
-from qtnet.market.reader.times import read_times
+from qtnet.market.reader.times import quick_spelling, read_times
 
 NUMBERS = (*PRICES, "volume", "funding")
 _NAMED_ZONE = re.compile(r"(?:UTC|GMT)[+-][\d:]+|[A-Za-z]+/[A-Z]\w+|(?<=[(\[])[A-Z]{1,3}T(?=[)\]])")
@@ -57,9 +57,13 @@ def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Tabl
         return None
     places = columns.places
     decimal = options.decimal or _sample_decimal(grid, columns, instrument)
-    plain = [places[role] for role in NUMBERS if role in places] if decimal == "point" else []
+    quick: dict[int, str | None] = {}
+    if decimal == "point":
+        quick = {places[role]: None for role in NUMBERS if role in places}
+        if spelling := quick_spelling(columns.cells("time")):
+            quick[places["time"]] = spelling
     with refusing_damage(grid.name):
-        body = grid.load(columns.first, columns.width, plain)
+        body = grid.load(columns.first, columns.width, quick)
         check_rows(grid.name, len(body))
         cells = {role: body[str(place)] for role, place in places.items()}
     try:
@@ -69,14 +73,14 @@ def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Tabl
     numbers = {role: cells[role] for role in NUMBERS if role in cells}
     decimal = decimal or decimal_mark(numbers.values()) or _unmarked(grid, columns)
     frame = written.frame.with_columns(
-        line=pl.int_range(pl.len(), dtype=pl.UInt32) + grid.first_line + columns.first,
+        line=body["line"],
         **{role: read_numbers(column, decimal) for role, column in numbers.items()},
     )
     _refuse_other_headers(grid, cells, frame)
     if "contract" in cells:
         frame = frame.with_columns(name=cells["contract"].cast(pl.String).str.strip_chars(PADDING))
-    if grid.separator and (extra := body[str(columns.width)]).null_count() < len(body):
-        frame = frame.with_columns(overflows=extra.str.strip_chars(PADDING).fill_null("") != "")
+    if OVERFLOWS in body and body[OVERFLOWS].any():
+        frame = frame.with_columns(body[OVERFLOWS])
     layout = find_layout(columns.header, columns.sample[0])
     habits = Habits(
         layout or (EPOCH_LAYOUT if written.epoch else None),
@@ -91,8 +95,7 @@ def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Tabl
 
 
 def _sample_decimal(grid: Grid, columns: Columns, instrument: Instrument) -> str | None:
-    places = [columns.places[role] for role in NUMBERS if role in columns.places]
-    cells = [row[place] for row in columns.sample for place in places if place < len(row)]
+    cells = [cell for role in NUMBERS if role in columns.places for cell in columns.cells(role)]
     if found := decimal_mark([pl.Series(cells, dtype=pl.String)]):
         return found
     # 150.123 is a price in yen, but 3.770 may be a German's 3770.

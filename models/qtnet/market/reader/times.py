@@ -1,5 +1,6 @@
 """Turn a table's columns of dates and times into milliseconds, as they are written."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from qtnet.market.reader.spelling import EXCEL_EPOCH, ORDERS, Clock, read_clock,
 
 DAY_MS = 86_400_000
 _MAX_SPELLINGS = 150_000
-# These need no second look, and polars reads them ten times as fast as any other.
+# Polars reads these ten times as fast as any other.
 _QUICK = {
     r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d": "%Y-%m-%d %H:%M:%S",
     r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d": "%Y-%m-%dT%H:%M:%S",
@@ -40,6 +41,12 @@ class Written:
     zone: str | None = None
 
 
+def quick_spelling(cells: list[str]) -> str | None:
+    """Give the format of times that need no second look, if these are such."""
+    shapes = (s for s in _QUICK if all(re.fullmatch(s, cell, re.ASCII) for cell in cells))
+    return _QUICK.get(next(shapes, ""))
+
+
 def read_times(time: pl.Series, date: pl.Series | None = None) -> Written:
     if date is not None:
         return _joined(_split(_text(date))[0], _clock_text(time))
@@ -49,11 +56,6 @@ def read_times(time: pl.Series, date: pl.Series | None = None) -> Written:
         return _from_numbers(time)
     time = time.cast(pl.String)
     sample = time.head(20).drop_nulls()
-    for shape, spelling in _QUICK.items():
-        if sample.str.contains(f"^{shape}$").all():
-            quick = time.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False)
-            if quick.null_count() == time.null_count():
-                return _plain(quick.dt.epoch("ms"))
     if 2 * _text(sample).str.contains(_DIGITS).sum() > len(sample):
         return _from_numbers(_text(time).str.replace(",", ".", literal=True))
     return _joined(*_split(_text(time)))

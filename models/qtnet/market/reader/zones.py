@@ -1,9 +1,12 @@
 """Move times from the clock that they were written on to UTC."""
 
+from typing import Literal
+
 import numpy as np
 import polars as pl
 
 from qtnet.compiled import Array
+from qtnet.market.blocks import in_blocks
 from qtnet.market.hours import sessions_between
 from qtnet.market.instrument import Instrument
 from qtnet.market.reader.options import split_zone
@@ -13,38 +16,38 @@ _COMMON_ZONES = (
     "UTC Asia/Shanghai America/New_York America/Chicago America/Los_Angeles Europe/London "
     "Europe/Berlin America/New_York+7 Europe/Athens Europe/Moscow Asia/Kolkata Asia/Tokyo UTC-5"
 )
-_SAMPLE = 3000
+_SAMPLE, _DAY = 3000, 86_400
 
 
 def on_whole_minutes(rows: Rows) -> bool:
     """Turn milliseconds into seconds. Tell whether they were last instants, such as 09:30:59."""
-    written = rows.time
-    minutes = (written + 1000) // 60_000
-    early = minutes * 60_000 - written
-    last_instants = False
-    if early.any():
-        last_instants = bool(np.mean((early == 1) | (early == 1000)) > 0.9)
-        between = early < -1000
-        if between.mean() > 0.1:
-            raise rows.error(
-                between.argmax(),
-                "its time is not on a whole minute: ticks and bars of seconds are not read",
-            )
-        rows.leave_out(between, "as its time is not on a whole minute")
-        minutes = minutes[~between]
+    if not rows.frame.lazy().select((pl.col("time") % 60_000 != 0).any()).collect().item():
+        rows.set_time((rows.frame["time"] // 1000).to_numpy())
+        return False
+    minutes = (rows.time + 1000) // 60_000
+    early = minutes * 60_000 - rows.time
+    between = early < -1000
+    if between.mean() > 0.1:
+        raise rows.error(
+            between.argmax(),
+            "its time is not on a whole minute: ticks and bars of seconds are not read",
+        )
     rows.set_time(minutes * 60)
-    return last_instants
+    rows.leave_out(between, "as its time is not on a whole minute")
+    return bool(np.mean((early == 1) | (early == 1000)) > 0.9)
 
 
 def move_to_utc(rows: Rows, zones: list[str]) -> None:
     """Move the rows that gave no offset, each from the zone of its file."""
     if set(zones) == {"UTC"} or rows.frame["utc"].all():
         return
-    time, files = rows.time.copy(), rows.frame["file"].to_numpy()
-    local = ~rows.frame["utc"].to_numpy()
-    for zone in set(zones):
-        these = local & (np.array(zones) == zone)[files]
-        time[these] = _utc(time[these], zone)
+    if len(set(zones)) == 1 and not rows.frame["utc"].any():
+        time = _utc(rows.time, zones[0])
+    else:
+        time, files = rows.time.copy(), rows.frame["file"].to_numpy()
+        for zone in set(zones):
+            these = ~rows.frame["utc"].to_numpy() & (np.array(zones) == zone)[files]
+            time[these] = _utc(time[these], zone)
     rows.set_time(time)
     rows.leave_out(time == 0, "as the clocks skipped its time when they went forward")
 
@@ -79,20 +82,33 @@ def better_zones(instrument: Instrument, written: Array, zone: str) -> list[str]
 
 def _utc(written: Array, zone: str) -> Array:
     """Give 0 for a time that the zone skips. One that it repeats is told by the order of rows."""
+    if not len(written):
+        return written
+    # The offset is looked up for each midnight, and for single times only on days when it changes.
+    first = int(written.min()) // _DAY
+    midnights = np.arange(first, written.max() // _DAY + 2) * _DAY
+    offsets = midnights - _converted(midnights, zone, "null")
+    steady, time = offsets[:-1] == offsets[1:], np.empty_like(written)
+
+    def convert(block: slice) -> Array:
+        days = written[block] // _DAY - first
+        time[block] = written[block] - offsets[days]
+        return np.flatnonzero(~steady[days]) + block.start
+
+    unsure = np.concatenate(in_blocks(len(written), convert))
+    if len(unsure):
+        early = _converted(written[unsure], zone, "earliest")
+        late = _converted(written[unsure], zone, "latest")
+        twice, forward = np.flatnonzero(early != late), written[-1] >= written[0]
+        walked = written[unsure[twice]] * (1 if forward else -1)
+        again = walked <= np.maximum.accumulate(np.concatenate([walked[:1] - 1, walked]))[:-1]
+        early[twice] = np.where(again == forward, late[twice], early[twice])
+        time[unsure] = early
+    return time
+
+
+def _converted(written: Array, zone: str, repeated: Literal["null", "earliest", "latest"]) -> Array:
     name, ahead = split_zone(zone)
     wall = pl.Series((written - 60 * ahead) * 1000).cast(pl.Datetime("ms"))
-
-    def convert(times: pl.Series, which: str) -> Array:
-        zoned = times.dt.replace_time_zone(name, ambiguous=pl.Series([which]), non_existent="null")
-        return zoned.dt.epoch("s").fill_null(0).to_numpy(writable=True)
-
-    time = convert(wall, "null")
-    unsure = np.flatnonzero(time == 0)
-    if len(unsure):
-        walls = written[unsure]
-        forward = written[-1] >= written[0]
-        walked = walls if forward else -walls
-        again = np.concatenate([[False], walked[1:] <= np.maximum.accumulate(walked)[:-1]])
-        early, late = (convert(wall.gather(unsure), which) for which in ("earliest", "latest"))
-        time[unsure] = np.where(again == forward, late, early)
-    return time
+    zoned = wall.dt.replace_time_zone(name, ambiguous=repeated, non_existent="null")
+    return zoned.dt.epoch("s").fill_null(0).to_numpy(writable=True)
