@@ -37,6 +37,6 @@ def where_pairs(rows: Array, test: Callable[[Array, Array], Array]) -> Array:
     before, after = rows[:-1], rows[1:]
 
     def find(block: slice) -> Array:
-        return np.flatnonzero(test(before[block], after[block])) + block.start + 1
+        return np.flatnonzero(test(before[block], after[block])) + int(block.start) + 1
 
     return np.concatenate([np.zeros(0, np.int64), *in_blocks(len(after), find)])

@@ -128,7 +128,7 @@ def _listed(names: Iterable[str]) -> str:
 
 def _note_other_product(rows: Rows, instrument: Instrument, name: str) -> None:
     found = dated(name)
-    letters = found.product if found else "".join(re.findall(r"^[A-Z]+(?=\d+(?:\.|$))", name))
+    letters = found.product if found else "".join(re.findall(r"^[A-Z]+?(?=L?\d+(?:\.|$))", name))
     if letters not in f"{instrument.symbol} {instrument.feed_symbols.sina}".upper():
         rows.notes.append(f"the bars are of {name!r}, but the instrument is {instrument.symbol}")
 

@@ -28,10 +28,10 @@ def _only_order(rows: Rows, readings: pl.DataFrame) -> str:
     nowhere = readings.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
     fitting = [best, *(order for order in rivals if unread[order] == unread[best])]
     # Read as a year, the day of 28/02/24 sends the rows years ahead and back again.
-    if "ymd" in fitting and len(fitting) > 1:
+    if len(fitting) > 1 and unread[best] < len(readings):
         spans = {order: np.ptp(readings[order].drop_nulls().to_numpy()) for order in fitting}
         shortest = min(spans.values())
-        fitting = [o for o in fitting if spans[o] <= shortest + 300 * DAY_MS]
+        fitting = [o for o in fitting if spans[o] <= shortest + 2 * 366 * DAY_MS]
     best = fitting[0]
     if unread[best] > nowhere:
         odd = readings.select(pl.col(best).is_null() & pl.coalesce(ORDERS).is_not_null())

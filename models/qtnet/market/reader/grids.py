@@ -2,11 +2,13 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import charset_normalizer
 import polars as pl
@@ -58,7 +60,10 @@ def grids(source: Source) -> list[Grid]:
                 _typed(name, pl.scan_parquet(source.content, glob=False, hive_partitioning=False))
             ]
         if start.startswith(b"ARROW1"):
-            return [_typed(name, pl.scan_ipc(source.content, glob=False, hive_partitioning=False))]
+            with _no_standard_error():
+                return [
+                    _typed(name, pl.scan_ipc(source.content, glob=False, hive_partitioning=False))
+                ]
         if start.startswith(ZIP):
             return _sheets(source)
         if start.startswith(_OLD_EXCEL):
@@ -78,6 +83,19 @@ def refusing_damage(name: str) -> Iterator[None]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, csv.Error) as error:
         reason = str(error).partition("\n")[0][:100]
         raise BarError(f"{name} is damaged or cut short: {reason!r}") from error
+
+
+@contextmanager
+def _no_standard_error() -> Iterator[None]:
+    """Polars panics at a damaged Feather file, and prints a backtrace before it raises."""
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 def _typed(name: str, table: pl.LazyFrame) -> Grid:

@@ -66,6 +66,8 @@ def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Tabl
         body = grid.load(columns.first, columns.width, quick)
         check_rows(grid.name, len(body))
         cells = {role: body[str(place)] for role, place in places.items()}
+    if body.is_empty():
+        return None
     try:
         written = read_times(cells["time"], cells.get("date"))
     except BarError as error:

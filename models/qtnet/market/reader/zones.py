@@ -93,7 +93,7 @@ def _utc(written: Array, zone: str) -> Array:
     def convert(block: slice) -> Array:
         days = written[block] // _DAY - first
         time[block] = written[block] - offsets[days]
-        return np.flatnonzero(~steady[days]) + block.start
+        return np.flatnonzero(~steady[days]) + int(block.start)
 
     unsure = np.concatenate(in_blocks(len(written), convert))
     if len(unsure):
