@@ -17,6 +17,7 @@ app = typer.Typer()
 
 @app.command()
 def backtest(
+    context: typer.Context,
     file: options.BarFile,
     instrument: options.InstrumentName,
     strategy: Annotated[str, typer.Option(help="dual-thrust, long, short or a checkpoint folder.")],
@@ -30,7 +31,9 @@ def backtest(
     lots: sizing.Lots = None,
     equity_fraction: sizing.EquityFraction = None,
     capital: sizing.Capital = "1000000",
-    delay: Annotated[int, typer.Option(metavar="BARS", help="Fill this many bars later.")] = 0,
+    delay_bars: Annotated[
+        int, typer.Option("--delay", metavar="BARS", help="Fill this many bars later.")
+    ] = 0,
     daily_loss_limit: sizing.DailyLossLimit = None,
     drawdown_limit: sizing.DrawdownLimit = None,
     max_reversals_per_day: sizing.MaxReversals = None,
@@ -46,21 +49,10 @@ def backtest(
 ) -> None:
     """Trade a file of bars with fees and slippage, exactly as the service would."""
     from qtnet import backtest as backtesting
-    from qtnet.account.terms import Terms
     from qtnet.market.frames import write_frame
     from qtnet.policy.strategy import load_strategy
 
-    terms = Terms.checked(
-        capital=capital,
-        lots=lots,
-        equity_fraction=equity_fraction,
-        costs=costs,
-        delay_bars=delay,
-        daily_loss_limit=daily_loss_limit,
-        drawdown_limit=drawdown_limit,
-        max_reversals_per_day=max_reversals_per_day,
-        flat_overnight=flat_overnight,
-    )
+    terms = sizing.terms(context)
     reporting.check_outputs(file, signals, report)
     chosen = load_strategy(strategy, options.key_values(settings)).on_bars_of(bar_minutes)
     bars = reading.read(file, instrument, contract, read)

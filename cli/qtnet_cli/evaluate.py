@@ -13,6 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     file: options.BarFile,
     instrument: options.InstrumentName,
     start: Annotated[
@@ -47,20 +48,10 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     """Walk forward with several seeds, and say whether the result is an edge or could be luck."""
-    from qtnet.account.terms import Terms
     from qtnet_trainer.config import load_recipe
     from qtnet_trainer.evaluation import walk_forward
 
-    terms = Terms.checked(
-        capital=capital,
-        lots=lots,
-        equity_fraction=equity_fraction,
-        costs=costs,
-        daily_loss_limit=daily_loss_limit,
-        drawdown_limit=drawdown_limit,
-        max_reversals_per_day=max_reversals_per_day,
-        flat_overnight=flat_overnight,
-    )
+    terms = sizing.terms(context)
     chosen = load_recipe(config, recipe, **options.key_values(settings))
     reporting.check_outputs(file, report)
     bars = reading.read(file, instrument, contract, read)

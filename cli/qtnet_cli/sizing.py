@@ -1,8 +1,11 @@
 """Options that set an account's terms, for the commands that trade a file of bars."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from qtnet.account.terms import Terms
 
 Lots = Annotated[str | None, typer.Option(metavar="N", help="The size; one by default.")]
 EquityFraction = Annotated[
@@ -19,3 +22,10 @@ MaxReversals = Annotated[int | None, typer.Option(help="Reverse at most this oft
 FlatOvernight = Annotated[
     bool, typer.Option("--flat-overnight", help="Close at the open of each day's last bar.")
 ]
+
+
+def terms(context: typer.Context) -> "Terms":
+    """Gather those of the command's options that are named as an account's terms."""
+    from qtnet.account.terms import Terms
+
+    return Terms.checked(**{k: v for k, v in context.params.items() if k in Terms.model_fields})

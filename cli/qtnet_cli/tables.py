@@ -12,6 +12,7 @@ from qtnet_trainer.evaluation import published
 
 
 def tables(
+    context: typer.Context,
     file: options.BarFile,
     instrument: options.InstrumentName,
     source: Annotated[
@@ -50,12 +51,11 @@ def tables(
     as_json: options.AsJson = False,
 ) -> None:
     """Run the paper's three experiments on your bars, by default over the paper's dates."""
-    from qtnet.account.terms import Terms
     from qtnet_trainer.config import read_settings
     from qtnet_trainer.evaluation.tables import paper_tables
     from qtnet_trainer.report import pages, paper
 
-    terms = Terms.checked(capital=capital, lots=lots, equity_fraction=equity_fraction, costs=costs)
+    terms = sizing.terms(context)
     changes = read_settings(config) | options.key_values(settings)
     for bar_file in filter(None, (file, source)):
         reporting.check_outputs(bar_file, *(out / name for name in ("tables.html", *paper.FILES)))
