@@ -19,7 +19,7 @@ from statistics import median
 from typing import Any
 
 import httpx
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
 from qtnet.account.terms import Terms
 from qtnet.market.bars import Bars
@@ -44,9 +44,7 @@ app = fastapi.FastAPI()
 async def empty(): return {}
 uvicorn.run(app, port=int(sys.argv[1]), log_level="error", access_log=False)
 """
-# The figures, the list of fills and the candles are all on the screen.
-_USABLE = """() => [".headline", "tbody tr", ".boxlayer path"]
-    .every((part) => document.querySelector(part)) && performance.now()"""
+_SHOWN = "parts => parts.every((part) => document.querySelector(part)) && performance.now()"
 
 
 def measure(sqlite: bool = False, instrument: str = "IF") -> dict[str, Any]:
@@ -64,7 +62,7 @@ def measure(sqlite: bool = False, instrument: str = "IF") -> dict[str, Any]:
         )
         return {
             "history": against_history(month, year, instrument),
-            "page": page_seconds(year),
+            "page_seconds": page_seconds(year),
             "signal": signal_under_load(year, bars[starts[-1] :]),
         }
 
@@ -115,18 +113,25 @@ def against_history(
 
 
 def page_seconds(service: Service, repeats: int = 5) -> dict[str, float]:
-    """Time the account's page until it is usable: with an empty cache, and on a later visit."""
-    first, later = [], []
+    """Time a first visit to the account's page. Its thread's CPU time holds on a busy machine."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require("chromium", "chromium"))
-        for _ in range(repeats):
-            with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
-                context.add_init_script(f"sessionStorage.token = '{TOKEN}'")
-                for times in (first, later):
-                    with context.new_page() as page:
-                        page.goto(f"{service.url}/#/accounts/a", wait_until="commit")
-                        times.append(page.wait_for_function(_USABLE).json_value() / 1000)
-    return {"first_visit_seconds": median(first), "later_visit_seconds": median(later)}
+        visits = [_visit(browser, f"{service.url}/#/accounts/a") for _ in range(repeats)]
+    return {name: median(visit[name] for visit in visits) for name in visits[0]}
+
+
+def _visit(browser: Browser, url: str) -> dict[str, float]:
+    with browser.new_page(viewport={"width": 1440, "height": 900}) as page:
+        page.add_init_script(f"sessionStorage.token = '{TOKEN}'")
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+        page.goto(url, wait_until="commit")
+        figures, usable = (
+            page.wait_for_function(_SHOWN, arg=parts).json_value() / 1000
+            for parts in ([".headline"], [".headline", "tbody tr", ".boxlayer path"])
+        )
+        spent = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
+    return {"figures": figures, "figures_fills_and_candles": usable, "cpu": spent["TaskDuration"]}
 
 
 @contextmanager

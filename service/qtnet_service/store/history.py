@@ -54,15 +54,13 @@ def rows_of(table: Table, account: StoredAccount, key: str = "number") -> Rows:
 def round_trips(account: StoredAccount) -> Rows:
     """Pair each close with the fill before it: a position is always closed whole."""
     before = (_OPENING.c.account_id == account.id) & (_OPENING.c.number == fills.c.number - 1)
+    # Not a join, which PostgreSQL may plan as a scan of every fill.
     entry = (
-        _OPENING.c.time.label("opened"),
-        _OPENING.c.price.label("entry_price"),
-        _OPENING.c.fee.label("entry_fee"),
+        select(_OPENING.c[column]).where(before).scalar_subquery().label(name)
+        for column, name in [("time", "opened"), ("price", "entry_price"), ("fee", "entry_fee")]
     )
-    query = select(fills, *entry).join(_OPENING, before)
-    return Rows(
-        query.where(fills.c.account_id == account.id, fills.c.profit.is_not(None)), "number"
-    )
+    closes = rows_of(fills, account).query.where(fills.c.profit.is_not(None))
+    return Rows(closes.add_columns(*entry), "number")
 
 
 def trading_days(account: StoredAccount) -> Rows:
