@@ -20,8 +20,8 @@ Reading = Annotated[
     typer.Option(
         "--read",
         metavar="KEY=VALUE",
-        help="Settle what the file leaves open: zone, time_marks, date_order, decimal, columns, "
-        "symbol, minutes, night_dates, duplicates, outside_hours or bad_rows.",
+        help="Settle what the file leaves open: zone, offsets, time_marks, date_order, "
+        "decimal, columns, symbol, minutes, night_dates, duplicates, outside_hours or bad_rows.",
     ),
 ]
 

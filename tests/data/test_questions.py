@@ -158,6 +158,14 @@ QUESTIONS = {
         "bad_rows=skip",
         [row for n, row in enumerate(ROWS) if n % 9 != 4],
     ),
+    "a false Z": (table(time="%FT%TZ"), "IF", ("line 2", "100%"), "offsets=ignore", ROWS),
+    "local times counted as epoch times": (
+        table(time=lambda t: int(t.replace(tzinfo=UTC).timestamp())),
+        "IF",
+        ("line 2",),
+        "offsets=ignore",
+        ROWS,
+    ),
     "one bar": (table("end_" + HEADER, rows=ROWS[:1]), "IF", ("line 2",), "minutes=1", ROWS[:1]),
 }
 
@@ -185,6 +193,11 @@ def test_the_message_names_the_line_and_the_option_that_gives_the_right_bars(cas
         (table(rows=[*ROWS[:480], *ROWS[484::5]]), "5 minutes long from here, but 1"),
         (table(number=lambda x: str(x).replace(".", ",")), "line 2: it has more cells"),
         (table(None, row="{0},{1},{4},{2},{3},{5}"), "--read columns="),
+        (table(None, row="{0},{4},{2},{3},{1},{5}"), "seem to be swapped"),
+        (
+            table(rows=ROWS[:2400]) + table(rows=ROWS[2400:], start=True),
+            "line 2403: some times mark",
+        ),
         (
             table(rows=ROWS[:9]) + table("time,close,high,low,open,volume", rows=ROWS[9:]),
             "line 11: the column of open prices is called 'close'",

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import shutil
 import zipfile
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -133,6 +134,13 @@ TEXTS = {
     "decimal commas in quotes": lambda: table(number=lambda x: f'"{_german(x)}"'),
     "tabs": lambda: table(mark="\t"),
     "bars": lambda: table(mark="|"),
+    "columns lined up": lambda: table(SPLIT, mark=" ", number=lambda x: f"{x:10}"),
+    "R's row names": lambda: table('"Open","High","Low","Close","Volume"'),
+    "both languages": lambda: table("时间 Time,开盘 Open,最高 High,最低 Low,收盘 Close,成交量 Vol"),
+    "bid prices": lambda: table("date,BidOpen,BidHigh,BidLow,BidClose,Volume"),
+    "days with no price first": lambda: table(
+        rows=[*((t - timedelta(7), *[""] * 5) for t, *_ in ROWS[:720]), *ROWS]
+    ),
     "single spaces": lambda: table(SPLIT, mark=" "),
     "old Mac line ends": lambda: table().replace("\n", "\r"),
     "start times": lambda: table(start=True),
@@ -214,6 +222,9 @@ WAYS = {name: lambda make=make: save("bars.csv", make()) for name, make in TEXTS
     "bzip2": lambda: save("bars.csv.bz2", bz2.compress(table().encode())),
     "xz": lambda: save("bars.csv.xz", lzma.compress(table().encode())),
     "zip": lambda: zipped("bars.zip", {"bars.csv": table(), "__MACOSX/._bars.csv": b"\0\5"}),
+    "a tar by month": lambda: Path(
+        shutil.make_archive("bars", "gztar", folder(by_month()))
+    ).relative_to(Path.cwd()),
     "a zip by month": lambda: zipped("bars.zip", by_month()),
     "Parquet": lambda: typed("bars.parquet"),
     "Parquet with no zone, in 32 bits": lambda: typed(

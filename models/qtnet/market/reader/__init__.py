@@ -18,7 +18,13 @@ from qtnet.market.reader.grids import check_rows, grids
 from qtnet.market.reader.options import ReadOptions
 from qtnet.market.reader.placing import Placing, settle_times
 from qtnet.market.reader.rows import LeftOut, Rows
-from qtnet.market.reader.soundness import NOT_A_BAR, check_funding, fill_gaps, keep_sound
+from qtnet.market.reader.soundness import (
+    NOT_A_BAR,
+    check_funding,
+    check_open_and_close,
+    fill_gaps,
+    keep_sound,
+)
 from qtnet.market.reader.sources import Unpacker
 from qtnet.market.reader.tables import NUMBERS, Habits, read_table
 from qtnet.market.reader.zones import on_whole_minutes
@@ -74,6 +80,8 @@ def read_file(
     closing = on_whole_minutes(rows)
     name_contracts(rows, instrument, options, any(one.names_contracts for one in habits))
     placing = settle_times(rows, instrument, habits, options, closing)
+    if not options.columns:
+        check_open_and_close(rows)
     check_funding(rows, placing.minutes)
     bars = _bars(rows.frame, instrument, placing.minutes, options.contract)
     return Reading(bars, len(rows.files), used, unused, placing, rows.left_out, rows.notes)

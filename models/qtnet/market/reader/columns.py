@@ -7,12 +7,20 @@ import polars as pl
 
 from qtnet.errors import BarError
 from qtnet.market.bars import PRICES
-from qtnet.market.reader.grids import SEPARATORS, Grid, could_be_bar, is_number
+from qtnet.market.reader.grids import (
+    SEPARATORS,
+    Grid,
+    could_be_bar,
+    head_rows,
+    is_number,
+    refusing_damage,
+)
 from qtnet.market.reader.layouts import NAMES, plain_name, role_of
 from qtnet.market.reader.options import ReadOptions
 from qtnet.market.reader.times import DAY_MS, read_times
 
 COLUMNS_HINT = "name the columns in order with --read columns=time,open,high,low,close,-,volume"
+_SAMPLE_ROWS = 50
 _DIGITS_ALONE = re.compile(r"\d{1,9}(\.0)?|0[.,]\d+")
 _CLOCK_ALONE = re.compile(r"(1899-12-3\d |1900-01-01 )?\d\d?:\d\d\D?.*")
 
@@ -40,15 +48,17 @@ class Columns:
 
 def find_columns(grid: Grid, options: ReadOptions) -> Columns | None:
     """Give None for a table that holds nothing like a bar."""
-    numeric = [n for n, row in enumerate(grid.head) if could_be_bar(row)]
-    # pandas heads a table that has no names with 0, 1, 2 and so on.
-    numeric = [n for n in numeric if grid.head[n][1:4] not in (["1", "2", "3"], ["0", "1", "2"])]
+    numeric = [
+        n for n, row in enumerate(grid.head) if could_be_bar(row) and not _numbers_columns(row)
+    ]
     above = grid.head[: numeric[0]] if numeric else grid.head
     headers = [_header(row) for row in above]
     at = max(range(len(headers)), key=lambda n: (_known(headers[n]), n), default=0)
     header = headers[at] if headers and _known(headers[at]) >= 3 else []
-    sample = [grid.head[n] for n in numeric[:50]]
+    sample = [grid.head[n] for n in numeric[:_SAMPLE_ROWS]]
     where = f"{grid.name} line {grid.first_line + at}"
+    if header and not sample:
+        sample = _later_sample(grid, at + 1, len(header))
     if not sample:
         _refuse_header_without_bars(where, header, grid.head[at + 1 :])
         return None
@@ -59,6 +69,7 @@ def find_columns(grid: Grid, options: ReadOptions) -> Columns | None:
             raise BarError(f"{grid.name} has fewer columns than --read columns names")
         return Columns(places, [], at + 1 if header else numeric[0], sample)
     if header:
+        header = [""] * _lacks_first_name(header, sample) + header
         wanted = _of_one_symbol(where, header, above[max(at - 1, 0) : at + 2], options.symbol)
         return Columns(_by_name(where, wanted, sample), header, at + 1, sample)
     if above and sum(cell != "" and not is_number(cell) for cell in above[-1]) >= 5:
@@ -69,10 +80,33 @@ def find_columns(grid: Grid, options: ReadOptions) -> Columns | None:
     return Columns(_by_place(where, sample), [], _first_full_row(grid, numeric[0]), sample)
 
 
+def _later_sample(grid: Grid, first: int, width: int) -> list[list[str]]:
+    """A contract's file may begin with weeks of rows from before it had a price."""
+    with refusing_damage(grid.name):
+        cells = grid.load(first, width, {}).select(pl.col(r"^\d+$").cast(pl.String))
+    numbers = pl.sum_horizontal(pl.all().str.contains("[1-9]").fill_null(False))
+    return head_rows(cells.filter(numbers >= 5))[:_SAMPLE_ROWS] if width >= 5 else []
+
+
+def _lacks_first_name(header: list[str], sample: list[list[str]]) -> bool:
+    """R writes no name, and no separator, over its column of row names."""
+    if len(sample[0]) != len(header) + 1 or not sample[0][-1]:
+        return False
+    named_time = (role_of(header[0]) or [None])[0] == "time"
+    return named_time != (_kind(sample, 0) in ("full", "date"))
+
+
 def _first_full_row(grid: Grid, first_bar: int) -> int:
     """Rows just above the first bar that are as wide as it are bars too, if damaged ones."""
     width = len(grid.head[first_bar])
-    return next(n for n, row in enumerate(grid.head) if len(row) == width)
+    return next(
+        n for n, row in enumerate(grid.head) if len(row) == width and not _numbers_columns(row)
+    )
+
+
+def _numbers_columns(row: list[str]) -> bool:
+    """pandas heads a table that has no names with 0, 1, 2 and so on."""
+    return row[1:4] in (["1", "2", "3"], ["0", "1", "2"])
 
 
 def _refuse_header_without_bars(where: str, header: list[str], below: list[list[str]]) -> None:
@@ -134,7 +168,10 @@ def _by_name(where: str, header: list[str], sample: list[list[str]]) -> dict[str
     )
     if not times:
         shown = _cells(sample, (named["time"] or [0])[0])[0][:40]
-        raise BarError(f"{where}: no column holds dates and times ({shown!r}): {COLUMNS_HINT}")
+        raise BarError(
+            f"{where}: no column holds a date and time that can be read ({shown!r}): spell them "
+            f"as 2024-01-31 09:31, or {COLUMNS_HINT}"
+        )
     return places | times
 
 

@@ -111,7 +111,7 @@ def _typed(name: str, table: pl.LazyFrame) -> Grid:
         for place, column in enumerate(schema)
     ]
     frame = table.select(cells).collect()
-    head = [schema.names(), *_head(frame)]
+    head = [schema.names(), *head_rows(frame)]
     return Grid(name, head, lambda first, *_: _lined(frame)[max(first - 1, 0) :], first_line=0)
 
 
@@ -131,14 +131,14 @@ def _sheets(source: Source) -> list[Grid]:
 
 def _sheet(name: str, frame: pl.DataFrame) -> Grid:
     frame.columns = [str(place) for place in range(frame.width)]
-    return Grid(name, _head(frame), lambda first, *_: _lined(frame)[first:])
+    return Grid(name, head_rows(frame), lambda first, *_: _lined(frame)[first:])
 
 
 def _lined(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_row_index("line", 1)
 
 
-def _head(frame: pl.DataFrame) -> list[list[str]]:
+def head_rows(frame: pl.DataFrame) -> list[list[str]]:
     rows = frame.head(_HEAD_ROWS).cast(pl.String).fill_null("").rows()
     return [[cell.strip(PADDING) for cell in row] for row in rows]
 
@@ -148,13 +148,23 @@ def _text(source: Source, start: bytes) -> Grid:
     head = start.decode(encoding, "replace")
     # Polars maps UTF-8 into memory as it lies; any other text is copied.
     if encoding != "utf_8" or "\n" not in head:
-        text = io.TextIOWrapper(io.BytesIO(source.read()), encoding, "replace").read()
-        source, head = Source(source.name, text.encode()), text[:_HEAD_BYTES]
+        whole = io.TextIOWrapper(io.BytesIO(source.read()), encoding, "replace").read()
+        source, head = Source(source.name, whole.encode()), whole[:_HEAD_BYTES]
     lines = head.split("\n")[:_HEAD_ROWS]
     heads = {mark: [_cells(line, mark) for line in lines] for mark in SEPARATORS if mark in head}
-    separator = max(heads, key=lambda mark: sum(map(could_be_bar, heads[mark])), default=",")
+    separator = _separator(heads)
+    if separator == " " and "  " in head:  # columns that are lined up with spaces
+        source = Source(source.name, re.sub(rb"(?m)^ +|(?<= ) +", b"", source.read()))
+        heads[" "] = [_cells(" ".join(line.split()), " ") for line in lines]
     load = partial(_load_text, source, separator)
     return Grid(source.name, heads.get(separator, [lines[:1]]), load, separator)
+
+
+def _separator(heads: dict[str, list[list[str]]]) -> str:
+    """Take the first that yields bars: a comma beside a semicolon is a decimal one."""
+    bars = {mark: sum(map(could_be_bar, rows)) for mark, rows in heads.items()}
+    widest = max(heads, key=lambda mark: max(map(len, heads[mark])), default=",")
+    return next((mark for mark in heads if 2 * bars[mark] > max(bars.values())), widest)
 
 
 def _encoding(name: str, start: bytes) -> str:

@@ -12,17 +12,22 @@ _START_NAMES = (
 )
 _END_NAMES = "endtime closetime end eob barend timeperiodend 结束时间 收盘时间"
 
+_QUOTED = "mid{0} {0}mid mid{0[0]} bid{0} {0}bid bid{0[0]}"
+
 # Of two columns with one role, the name that comes first wins.
 NAMES = {
     "time": f"{_START_NAMES} {_END_NAMES} datetime timestamp time tradetime bartime gmttime "
     "localtime utctime timeutc datetimeutc timestamputc tsevent ts dt t unix unixtime "
     "unixtimestamp epoch mts date dtyyyymmdd tradedate day d actionday tradingday tradingdate "
     "minute updatetime 日期时间 时间 交易时间 时间戳 日期 交易日期 交易日 時間",
-    "open": "open openprice priceopen opening openingprice o first 开盘 开盘价 开 開盤 開盤價",
-    "high": "high highprice pricehigh highest highestprice h max 最高 最高价 高 最高價",
-    "low": "low lowprice pricelow lowest lowestprice l min 最低 最低价 低 最低價",
+    "open": "open openprice priceopen opening openingprice o first 开盘 开盘价 开 開盤 開盤價 "
+    + _QUOTED.format("open"),
+    "high": "high highprice pricehigh highest highestprice h max 最高 最高价 高 最高價 "
+    + _QUOTED.format("high"),
+    "low": "low lowprice pricelow lowest lowestprice l min 最低 最低价 低 最低價 "
+    + _QUOTED.format("low"),
     "close": "close closeprice priceclose closing closingprice c last lastprice closelast latest "
-    "收盘 收盘价 收 最新价 收盤 收盤價 price",
+    "收盘 收盘价 收 最新价 收盤 收盤價 " + _QUOTED.format("close") + " price",
     "volume": "volume realvolume vol totalvolume basevolume volumetraded tradevolume volumefrom v "
     "qty 成交量 成交数量 总手 量 tickvolume tickvol",
     "contract": "contract contractcode contractname dominantid 合约 合约代码 symbol localsymbol "
@@ -84,13 +89,15 @@ EPOCH_LAYOUT = Layout("Binance", "", "start")
 def plain_name(cell: str) -> str:
     """Reduce `<OPEN>`, `Open (USD)`, `1. open` and `AAPL.Open` to `open`."""
     text = unicodedata.normalize("NFKC", cell[:100]).lower()
+    text = re.sub(r"^\('([^']+)',.*", r"\1", text)  # pandas saves two rows of names as one
     text = re.sub(r"(?<=.)[(\[].*", "", text).rstrip(". ").rpartition(".")[2]
     return re.sub(r"[\W_]", "", text)
 
 
 def role_of(cell: str) -> tuple[str, int] | None:
     """Give a header cell's role, and its rank among that role's names."""
-    return _RANKS.get(plain_name(cell))
+    name = plain_name(cell)
+    return _RANKS.get(name) or _RANKS.get(re.sub("[a-z]", "", name))  # as in 开盘 Open
 
 
 def find_layout(header: list[str], first_row: list[str]) -> Layout | None:

@@ -49,20 +49,20 @@ def find_length(rows: Rows) -> int:
 
 
 def marks_by_hours(time: Array, minutes: int, sessions: Array) -> Marking | None:
-    """Only a start can stand at an opening, and only an end at a close.
-
-    A time counts only where the file stops at that edge too: one that holds hours beyond the
-    instrument's has times on both edges, whatever they mark.
-    """
-    step = 60 * minutes
-    opens = np.setdiff1d(sessions["start"], sessions["end"])
-    closes = np.setdiff1d(sessions["end"], sessions["start"])
-    starts = int((_has(time, opens) & ~_has(time, opens - step)).sum())
-    ends = int((_has(time, closes) & ~_has(time, closes + step)).sum())
+    """Only a start can stand at an opening, and only an end at a close."""
+    starts, ends = map(len, _on_edges(time, minutes, sessions))
     if max(starts, ends) <= 1.5 * min(starts, ends):
         return None
     because = f"by the trading hours: {starts} stand at an opening, {ends} at a close"
     return Marking("start" if starts > ends else "end", because, firm=starts + ends > 1)
+
+
+def change_of_marks(time: Array, minutes: int, sessions: Array) -> int | None:
+    """Find where bars of two sources were joined, one marking starts and the other ends."""
+    starts, ends = _on_edges(time, minutes, sessions)
+    if min(len(starts), len(ends)) < 2 or (starts[0] < ends[-1] and ends[0] < starts[-1]):
+        return None
+    return int(np.searchsorted(time, max(starts[0], ends[0])))
 
 
 def marks_by_first_time(time: Array, minutes: int, sessions: Array) -> Marking | None:
@@ -97,6 +97,21 @@ def bar_ends(time: Array, minutes: int, marks: Marks, sessions: Array) -> tuple[
             first += 1
         outside[first : reopened[session]] = True
     return ends, outside
+
+
+def _on_edges(time: Array, minutes: int, sessions: Array) -> tuple[Array, Array]:
+    """List the times that stand at an opening, and those at a close.
+
+    One counts only where the file stops at that edge too: a file that holds hours beyond the
+    instrument's has times on both edges, whatever they mark.
+    """
+    step = 60 * minutes
+    opens = np.setdiff1d(sessions["start"], sessions["end"])
+    closes = np.setdiff1d(sessions["end"], sessions["start"])
+    return (
+        opens[_has(time, opens) & ~_has(time, opens - step)],
+        closes[_has(time, closes) & ~_has(time, closes + step)],
+    )
 
 
 def _has(time: Array, wanted: Array) -> Array:

@@ -60,6 +60,7 @@ class ReadOptions(Frozen):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     night_dates: Literal["calendar", "trading-day"] | None = None
     zone: Annotated[str, AfterValidator(_checked_zone)] | None = None
+    offsets: Literal["ignore"] | None = None
     time_marks: Literal["start", "end"] | None = None
     minutes: int | None = Field(default=None, ge=1, le=MAX_BAR_MINUTES)
     duplicates: Literal["first", "last"] | None = None

@@ -11,6 +11,7 @@ from qtnet.market.reader.contracts import follow_main_contract
 from qtnet.market.reader.marks import (
     Marking,
     bar_ends,
+    change_of_marks,
     find_length,
     marks_by_first_time,
     marks_by_hours,
@@ -44,7 +45,7 @@ def settle_times(
     written = sample_of(rows.time)
     move_to_utc(rows, zones)
     if with_offsets and options.zone:
-        rows.notes.append(f"the times carry their own offsets, so zone={options.zone} is not used")
+        rows.notes.append(f"the times have offsets, so zone={options.zone} needs offsets=ignore")
     side_by_side = put_in_order(rows, instrument, options)
     sessions = sessions_between(instrument, int(rows.time[0]), int(rows.time[-1]))
     if side_by_side:
@@ -53,6 +54,8 @@ def settle_times(
     if not (with_offsets or options.zone or options.outside_hours) and len(set(zones)) == 1:
         _refuse_wrong_zone(rows, instrument, zones[0], better_zones(instrument, written, zones[0]))
     by_hours = marks_by_hours(rows.time, minutes, sessions)
+    if not options.time_marks:
+        _refuse_mixed_marks(rows, habits, change_of_marks(rows.time, minutes, sessions))
     if assumed and not by_hours:
         _refuse_foreign_clock(rows, habits)
     by_times = by_hours or marks_by_first_time(rows.time, minutes, sessions)
@@ -68,12 +71,12 @@ def settle_times(
         )
     rows.set_time(ends)
     rows.leave_out(outside, f"as they are outside {instrument.symbol}'s trading hours")
-    zone = "the times' own offsets" if with_offsets else ", ".join(dict.fromkeys(zones))
+    zone = "UTC or the times' own offsets" if with_offsets else ", ".join(dict.fromkeys(zones))
     return Placing(minutes, zone, marking)
 
 
 def _own_zone(habits: Habits) -> str | None:
-    zone = "UTC" if habits.epoch else _ZONE_WORDS.get(habits.zone or "", habits.zone)
+    zone = _ZONE_WORDS.get(habits.zone or "", habits.zone)
     return zone if zone and is_zone(zone) else None
 
 
@@ -115,6 +118,18 @@ def _refuse_wrong_zone(rows: Rows, instrument: Instrument, zone: str, better: li
         )
 
 
+def _refuse_mixed_marks(rows: Rows, habits: list[Habits], change: int | None) -> None:
+    said = [one.marks or (one.layout and one.layout.marks) for one in habits]
+    if change is None and {"start", "end"} <= set(said) and any(one.marks for one in habits):
+        change = (rows.frame["file"] == max(said.index("start"), said.index("end"))).arg_max()
+    if change is not None:
+        raise rows.error(
+            change,
+            "some times mark a bar's start and others its end, and they change about here: run "
+            "qtnet data convert on each part, or take all alike with --read time_marks=end",
+        )
+
+
 def _refuse_foreign_clock(rows: Rows, habits: list[Habits]) -> None:
     for one in habits:
         doubt = f"the times are in {one.zone}" if one.zone else one.layout and one.layout.clock
@@ -133,7 +148,9 @@ def _refuse_many_outside(
     if (outside[1:] & outside[:-1]).sum() > MOST_OUTSIDE_SHARE * len(outside):
         index = int(outside.argmax())
         moment = local_time(instrument, rows.frame["time"][index])
-        zone = "" if with_offsets else "if the zone is wrong, give it with --read zone=ZONE; "
+        zone = "if the zone is wrong, give it with --read zone=ZONE; "
+        if with_offsets:
+            zone = "if the times are the exchange's own after all, give --read offsets=ignore; "
         raise rows.error(
             index,
             f"{moment:%a %Y-%m-%d %H:%M} in {instrument.zone} is outside {instrument.symbol}'s "

@@ -1,5 +1,6 @@
 """Leave out the rows that are no bars or cannot be true, and refuse a file with many."""
 
+import numpy as np
 import polars as pl
 
 from qtnet.errors import BarError
@@ -11,6 +12,7 @@ from qtnet.market.reader.rows import Rows
 from qtnet.money import MAX_PRICE, PRICE_SCALE
 
 MOST_BAD_SHARE, MOST_BAD_ROWS = 0.02, 3
+_SAMPLE = 5000
 NOT_A_BAR = "as they are empty, titles or footers"
 
 
@@ -56,6 +58,19 @@ def fill_gaps(rows: Rows) -> None:
                     f"no volume, so 0, in {column.null_count()} of the rows (first: {first})"
                 )
             rows.frame = rows.frame.with_columns(column.fill_null(0))
+
+
+def check_open_and_close(rows: Rows) -> None:
+    """A bar opens near the close before it. With the two swapped, every fill would see ahead."""
+    open_, close = (rows.frame[name].head(_SAMPLE).to_numpy() for name in ("open", "close"))
+    as_named, swapped = np.abs(open_[1:] - close[:-1]), np.abs(close[1:] - open_[:-1])
+    against, in_favour = (swapped < as_named).sum(), (swapped > as_named).sum()
+    if against > 4 * in_favour + 20:
+        raise rows.error(
+            0,
+            "each close is near the open before it, and not the other way round, so the two seem "
+            f"to be swapped: {COLUMNS_HINT}",
+        )
 
 
 def check_funding(rows: Rows, minutes: int) -> None:

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import re
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ _DAMAGE = (
     ValueError,
     RuntimeError,
     zipfile.BadZipFile,
+    tarfile.TarError,
     zlib.error,
     lzma.LZMAError,
 )
@@ -82,7 +84,7 @@ class Unpacker:
         return sorted(files)
 
     def _unpack(self, source: Source, depth: int) -> Iterator[Source]:
-        name, start = source.name, source.read(8)
+        name, start = source.name, source.read(512)
         packer = next((opens for magic, opens in _PACKERS.items() if start.startswith(magic)), None)
         if depth > _MAX_DEPTH:
             raise BarError(f"{name}: archives lie more than {_MAX_DEPTH} deep")
@@ -91,6 +93,8 @@ class Unpacker:
                 yield from self._unpack(Source(name, self._read(name, stream)), depth + 1)
         elif start.startswith(ZIP):
             yield from self._members(source, depth)
+        elif start[257:262] == b"ustar":
+            yield from self._tar_members(source, depth)
         else:
             size = source.content.stat().st_size if isinstance(source.content, Path) else 0
             self._spend(name, size, 1)
@@ -113,6 +117,15 @@ class Unpacker:
                     yield from self._unpack(inner, depth + 1)
         if workbook:
             yield source
+
+    def _tar_members(self, source: Source, depth: int) -> Iterator[Source]:
+        with source.open() as packed, tarfile.open(fileobj=packed, mode="r:") as archive:
+            for count, member in enumerate(archive, 1):
+                self._check(source.name, member.size, count)
+                wanted = member.isfile() and not _BYSTANDERS.search(member.name)
+                if wanted and (stream := archive.extractfile(member)):
+                    name = str(PurePath(source.name, member.name.lstrip("/")))
+                    yield from self._unpack(Source(name, self._read(name, stream)), depth + 1)
 
     def _read(self, name: str | Path, stream: IO[bytes]) -> bytes:
         content = io.BytesIO()

@@ -35,7 +35,6 @@ class Habits:
     layout: Layout | None
     marks: Marks | None
     zone: str | None  # as the table calls it, which may be a word that stands for several
-    epoch: bool
     names_contracts: bool
 
 
@@ -69,7 +68,7 @@ def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Tabl
     if body.is_empty():
         return None
     try:
-        written = read_times(cells["time"], cells.get("date"))
+        written = read_times(cells["time"], cells.get("date"), not options.offsets)
     except BarError as error:
         raise BarError(f"{grid.name}: {error}") from error
     numbers = {role: cells[role] for role in NUMBERS if role in cells}
@@ -88,7 +87,6 @@ def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Tabl
         layout or (EPOCH_LAYOUT if written.epoch else None),
         MARKS_BY_NAME.get(plain_name(columns.name("time"))),
         written.zone or _zone_in_name(f"{columns.name('date')} {columns.name('time')}"),
-        written.epoch,
         bool(options.columns) or plain_name(columns.name("contract")) in CONTRACT_NAMES,
     )
     used = {role: columns.name(role) or f"column {place + 1}" for role, place in places.items()}
@@ -107,14 +105,12 @@ def _sample_decimal(grid: Grid, columns: Columns, instrument: Instrument) -> str
 
 
 def _unmarked(grid: Grid, columns: Columns) -> str:
-    for row in columns.sample:
-        for cell in row[columns.places["open"] :][:1]:
-            if EITHER_WAY.fullmatch(cell):
-                raise BarError(
-                    f"{grid.name} line {grid.first_line + grid.head.index(row)}: the mark in "
-                    f"{cell} could stand before thousands or decimals: say which one stands "
-                    "before decimals with --read decimal=point or --read decimal=comma"
-                )
+    if cell := next(filter(EITHER_WAY.fullmatch, columns.cells("open")), None):
+        raise BarError(
+            f"{grid.name} line {grid.first_line + columns.first}: the mark in {cell} could stand "
+            "before thousands or decimals: say which one stands before decimals with "
+            "--read decimal=point or --read decimal=comma"
+        )
     return "point"
 
 

@@ -32,7 +32,7 @@ _DIGITS = r"^\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?$"
 class Written:
     """Times as a table has them, null where one cannot be read.
 
-    `frame` has `time`, and `utc` to mark the rows that gave an offset. Where day and month could
+    `frame` has `time`, and `utc` to mark the rows that are in UTC. Where day and month could
     be either way round, it has a column for each of `ORDERS` in place of `time`.
     """
 
@@ -47,29 +47,32 @@ def quick_spelling(cells: list[str]) -> str | None:
     return _QUICK.get(next(shapes, ""))
 
 
-def read_times(time: pl.Series, date: pl.Series | None = None) -> Written:
+def read_times(time: pl.Series, date: pl.Series | None = None, offsets: bool = True) -> Written:
+    """Without `offsets`, every time is taken as what a clock showed, an epoch's too."""
     if date is not None:
-        return _joined(_split(_text(date))[0], _clock_text(time))
+        return _joined(_split(_text(date))[0], _clock_text(time), offsets)
     if isinstance(time.dtype, pl.Datetime):
-        return _plain(time.dt.epoch("ms"), utc=time.dtype.time_zone is not None)
+        zoned = time.dtype.time_zone is not None
+        wall = time.dt.replace_time_zone(None) if zoned and not offsets else time
+        return _plain(wall.dt.epoch("ms"), utc=zoned and offsets)
     if time.dtype.is_numeric():
-        return _from_numbers(time)
+        return _from_numbers(time, offsets)
     time = time.cast(pl.String)
     sample = time.head(20).drop_nulls()
     if 2 * _text(sample).str.contains(_DIGITS).sum() > len(sample):
-        return _from_numbers(_text(time).str.replace(",", ".", literal=True))
-    return _joined(*_split(_text(time)))
+        return _from_numbers(_text(time).str.replace(",", ".", literal=True), offsets)
+    return _joined(*_split(_text(time)), offsets)
 
 
 def _text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars(PADDING)
 
 
-def _plain(milliseconds: pl.Series, utc: bool = False, epoch: bool = False) -> Written:
+def _plain(milliseconds: pl.Series, utc: bool, epoch: bool = False) -> Written:
     return Written(milliseconds.alias("time").to_frame().with_columns(utc=utc), epoch)
 
 
-def _from_numbers(column: pl.Series) -> Written:
+def _from_numbers(column: pl.Series, offsets: bool) -> Written:
     """Each kind of number has a range of its own, so a file may change its unit part-way."""
     number = column.cast(pl.Float64, strict=False).alias("n")
     n, middle = pl.col("n"), number.head(20).fill_nan(None).median()
@@ -77,14 +80,16 @@ def _from_numbers(column: pl.Series) -> Written:
     for digits in (8, 12, 14, 17):  # 20240102, 202401020931 and so on
         if 1.98 <= typical / 10 ** (digits - 1) < 2.1:
             text = _text(column)
-            return _joined(text.str.slice(0, 8), text.str.slice(8, 6).str.replace(r"\..*", ""))
+            return _joined(
+                text.str.slice(0, 8), text.str.slice(8, 6).str.replace(r"\..*", ""), offsets
+            )
     epoch = typical >= EARLIEST
     seconds = (
         [n / unit for unit in (1, 1e3, 1e6, 1e9)] if epoch else [(n - EXCEL_EPOCH) * DAY_MS / 1000]
     )
     found = pl.coalesce(pl.when(s.is_between(EARLIEST, LATEST)).then(s) for s in seconds)
     frame = number.to_frame().lazy().select((found * 1000).round().cast(pl.Int64)).collect()
-    return _plain(frame.to_series(), epoch=epoch)
+    return _plain(frame.to_series(), utc=epoch and offsets, epoch=epoch)
 
 
 def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -123,11 +128,13 @@ def _clock_text(column: pl.Series) -> pl.Series:
     return text.replace_strict(spellings, clocks.replace("", "?"), default="?")
 
 
-def _joined(dates: pl.Series, clocks: pl.Series) -> Written:
+def _joined(dates: pl.Series, clocks: pl.Series, offsets: bool) -> Written:
     """Read each distinct date and time of day once: a file of any size has few of them."""
     days = _read_each(dates, read_date, dict.fromkeys(ORDERS, pl.Int32))
     schema = {"milliseconds": pl.Int32, "offset": pl.Int32, "zone": pl.String}
     times = _read_each(clocks, _clock_or_midnight, schema)
+    if not offsets:
+        times = times.with_columns(pl.when(False).then(pl.col("offset", "zone")))
     times = times.with_columns(
         shift=pl.col("milliseconds") - 60_000 * pl.col("offset").fill_null(0),
         utc=pl.col("offset").is_not_null(),
