@@ -94,7 +94,10 @@ def signal_under_load(
 def against_history(
     month: Service, year: Service, symbol: str, repeats: int = 31
 ) -> dict[str, dict[str, float]]:
-    """Time each GET route in turn on both. A CSV file is left out, since it is all the history."""
+    """Give each GET route's best time on both, which other processes disturb the least.
+
+    A CSV file is left out, since it is all the history.
+    """
     names = {"name": "a", "symbol": symbol, "number": 1}
     documented = year.http.get("/openapi.json").json()["paths"]
     paths = [
@@ -106,7 +109,7 @@ def against_history(
     figures = {}
     for path in [*paths, f"{ACCOUNT}/chart?minutes=240", f"{ACCOUNT}/chart?minutes=4800"]:
         times = [[_seconds(each, "GET", path) for each in (month, year)] for _ in range(repeats)]
-        short, long = (1000 * median(column) for column in zip(*times, strict=True))
+        short, long = (1000 * min(column) for column in zip(*times, strict=True))
         name = path.partition("?order")[0]
         figures[name] = {"month_ms": short, "year_ms": long, "ratio": long / short}
     return figures
