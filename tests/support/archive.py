@@ -2,20 +2,24 @@
 
 import hashlib
 import io
-import threading
 import zipfile
 from collections import Counter
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import groupby
 
 from qtnet.market.bars import PRICES
 from qtnet.money import PRICE_SCALE, price_text
+from support.feeds import StandIn
 
 HEADER = "open_time,open,high,low,close,volume,close_time,quote_volume,count,a,b,ignore\n"
 
 
-class ArchiveStandIn:
+class _Body(bytes):
+    def encode(self):
+        return self
+
+
+class ArchiveStandIn(StandIn):
     """Has a file for each month before `today`'s, and one for each day of that month before it.
 
     Files from 2025 on have a header and count microseconds. `faults` maps a part of a path to
@@ -23,6 +27,7 @@ class ArchiveStandIn:
     """
 
     def __init__(self, bars, today, market="futures/um"):
+        super().__init__(today)
         self.files, self.faults, self.requests = {}, {}, Counter()
         symbol = bars.instrument.feed_symbols.binance
         for label, rows in groupby(bars.rows, lambda row: _label(row["time"] - 60, today)):
@@ -35,29 +40,6 @@ class ArchiveStandIn:
             lines = (f"{1000 * r['time'] + 3},8,{r['funding'] / PRICE_SCALE:.8f}\n" for r in rows)
             text = "calc_time,funding_interval_hours,last_funding_rate\n" + "".join(lines)
             self._add(f"{market}/monthly/fundingRate/{symbol}/{symbol}-fundingRate-{label}", text)
-        stand_in = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                status, length, body = stand_in._reply(self.path)
-                self.send_response(status)
-                self.send_header("Content-Length", length)
-                self.end_headers()
-                self.wfile.write(body)
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def _add(self, stem, text):
         packed, name = io.BytesIO(), stem.rpartition("/")[2]
@@ -67,14 +49,16 @@ class ArchiveStandIn:
         checksum = f"{hashlib.sha256(content).hexdigest()}  {name}.zip\n"
         self.files[f"/data/{stem}.zip.CHECKSUM"] = checksum.encode()
 
-    def _reply(self, path):
+    def _reply(self, url, headers):
+        path = url.path
         self.requests[path] += 1
         body = self.files.get(path)
         faults = next((its for part, its in self.faults.items() if path.endswith(part)), [])
         fault = faults.pop() if faults else 404 if body is None else None
         if isinstance(fault, int):
-            return fault, 0, b""
-        return 200, len(body), {"cut": body[:99], "changed": body[::-1], None: body}[fault]
+            return fault, {}, ""
+        sent = {"cut": body[:99], "changed": body[::-1], None: body}[fault]
+        return 200, {"Content-Length": len(body)}, _Body(sent)
 
 
 def _label(time, today):

@@ -14,7 +14,8 @@ from qtnet.market.hours import sessions_between
 from qtnet.market.instrument import Instrument, load_instrument
 from qtnet.market.reader.contracts import name_contracts
 from qtnet.market.reader.dates import settle_date_order, settle_night_dates
-from qtnet.market.reader.grids import check_rows, grids
+from qtnet.market.reader.formats import grids
+from qtnet.market.reader.grids import check_rows
 from qtnet.market.reader.options import ReadOptions
 from qtnet.market.reader.placing import Placing, settle_times
 from qtnet.market.reader.rows import LeftOut, Rows

@@ -88,7 +88,7 @@ def _contract(name: str, instrument: Instrument, named: bool) -> str | None:
     if found := dated(name):
         return found.name
     continuous = _CONTINUOUS.search(name.upper()) or name.upper() == instrument.symbol.upper()
-    return name[:64] if named and not continuous else None
+    return name[:64] if named and name.isprintable() and not continuous else None
 
 
 def _product(name: str, contract: str | None) -> str:

@@ -22,7 +22,8 @@ _SAMPLE, _DAY = 3000, 86_400
 def on_whole_minutes(rows: Rows) -> bool:
     """Turn milliseconds into seconds. Tell whether they were last instants, such as 09:30:59."""
     if not rows.frame.lazy().select((pl.col("time") % 60_000 != 0).any()).collect().item():
-        rows.set_time((rows.frame["time"] // 1000).to_numpy())
+        seconds = rows.frame["time"].to_numpy(writable=True)
+        rows.set_time(np.floor_divide(seconds, 1000, out=seconds))
         return False
     minutes = (rows.time + 1000) // 60_000
     early = minutes * 60_000 - rows.time
