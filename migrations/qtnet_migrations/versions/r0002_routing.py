@@ -91,6 +91,7 @@ def upgrade() -> None:
         Column("created_at", BigInteger, nullable=False),
         Index("ix_broker_orders_status", "link_id", "status"),
         Index("ix_broker_orders_bar", "link_id", "bar_time"),
+        Index("ix_broker_orders_listed", "link_id", "id"),
     )
     op.create_table(
         "broker_fills",

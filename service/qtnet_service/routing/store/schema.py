@@ -98,6 +98,7 @@ orders = Table(
     Column("created_at", BigInteger, nullable=False),
     Index("ix_broker_orders_status", "link_id", "status"),
     Index("ix_broker_orders_bar", "link_id", "bar_time"),
+    Index("ix_broker_orders_listed", "link_id", "id"),
 )
 
 fills = Table(
