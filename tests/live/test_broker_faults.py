@@ -8,7 +8,7 @@ import random
 from collections import Counter
 from decimal import Decimal
 from functools import partial
-from itertools import cycle
+from itertools import cycle, islice
 
 import pytest
 
@@ -84,8 +84,10 @@ class FaultRun:
             self.worker.switch(side)
         self.worker.bar()
         self._settle(self.mortals[: choose([1, 2, 2])])
-        assert not any(self.traps.iterdir())
-        self.struck[kind] += kind in self.trapped
+        unsprung = list(self.traps.iterdir())  # a second fault can keep a worker from a trap
+        self.struck[kind] += kind in self.trapped and not unsprung
+        for trap in unsprung:
+            trap.unlink()
         exchange.faults.clear()
         assert exchange.position == self.target
         assert exchange.traded - traded == abs(self.target - before), "traded more than needed"
@@ -150,10 +152,12 @@ def test_the_position_ends_at_the_target_and_no_order_is_placed_twice(settings, 
     run.mortals = [mortal(), mortal()]
     kinds = [*run.on_orders, *run.trapped]
     run.random.shuffle(kinds)
-    for kind in cycle(kinds):
+    for kind in islice(cycle(kinds), FAULTS + 5 * len(kinds)):
         run.round(kind)
         if all(run.struck[kind] for kind in kinds) and run.struck.total() >= FAULTS:
             break
+    else:
+        pytest.fail(f"some kind of fault never struck: {run.struck}")
     client_ids = [order["clientOrderId"] for order in exchange.orders]
     assert len(set(client_ids)) == len(client_ids)
     booked = sorted(int(fill.trade_id) for fill in run.worker.rows(schema.fills))
