@@ -2,9 +2,13 @@ import json
 import subprocess
 import sys
 from datetime import timedelta
+from pathlib import Path
 
+import polars as pl
 import pytest
 
+from qtnet.market.frames import bars_frame, write_frame
+from qtnet.market.instrument import load_instrument
 from qtnet.market.reader import read_bars
 from qtnet.market.synthetic import PlantedMarket
 from support.processes import assert_refused, qtnet, qtnet_json
@@ -97,6 +101,16 @@ def test_synth_plants_the_pattern_that_is_asked_for():
     qtnet("data", "synth", "made.csv", "--days", 2, "--pattern", "reversal", "--instrument", "IF")
     made = PlantedMarket(pattern="reversal").bars(BARS.instrument, 2)
     assert read_bars("made.csv", "IF").rows.tolist() == made.rows.tolist()
+
+
+def test_a_file_long_enough_for_threads_gives_the_bars_that_were_written():
+    made = PlantedMarket(edge=0).bars(load_instrument("ES"), 200)
+    frame = bars_frame(made).with_columns(pl.col("time").dt.replace_time_zone(None))
+    write_frame(frame, Path("long.parquet"))
+    frame.write_csv("long.csv", datetime_format="%Y-%m-%d %H:%M:%S")
+    for name in ("long.csv", "long.parquet"):
+        assert (read_bars(name, "ES").rows == made.rows).all()
+    assert made.day_starts().tolist() == list(range(0, 200 * 1380, 1380))
 
 
 def test_reading_a_csv_imports_nothing_heavy():

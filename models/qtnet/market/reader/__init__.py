@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from mmap import ACCESS_COPY, mmap
 from pathlib import Path
 
 import numpy as np
@@ -115,7 +116,9 @@ def _bars(frame: pl.DataFrame, instrument: Instrument, minutes: int, contract: s
     if "name" in frame:
         coded = frame["name"].replace_strict(codes, default=0, return_dtype=pl.Int64)
         columns.append(coded.alias("contract"))
-    rows, one_contract = np.zeros(len(frame), BAR), {"contract": np.array(contract_code(contract))}
+    # numpy would ask for huge pages, whose first touch can cost a virtual machine twice as much.
+    rows = np.frombuffer(mmap(-1, len(frame) * BAR.itemsize, access=ACCESS_COPY), BAR)
+    one_contract = {"contract": np.array(contract_code(contract))}
     sessions = sessions_between(instrument, frame["time"][0], frame["time"][-1])
 
     def fill(block: slice) -> None:

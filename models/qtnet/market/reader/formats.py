@@ -23,9 +23,7 @@ def grids(source: Source) -> list[Grid]:
             table = pl.scan_parquet(source.content, glob=False, hive_partitioning=False)
             return [_typed(name, table)]
         if start.startswith(b"ARROW1"):
-            table = pl.scan_ipc(source.content, glob=False, hive_partitioning=False)
-            with _no_standard_error():
-                return [_typed(name, table)]
+            return [_typed(name, pl.scan_ipc(source.content, glob=False, hive_partitioning=False))]
         if start.startswith(ZIP):
             return _sheets(source)
         if start.startswith(_OLD_EXCEL):
@@ -35,7 +33,7 @@ def grids(source: Source) -> list[Grid]:
 
 @contextmanager
 def _no_standard_error() -> Iterator[None]:
-    """Polars panics at a damaged Feather file, and prints a backtrace before it raises."""
+    """Polars panics at a damaged Parquet or Feather file, and prints a backtrace before it raises."""
     kept = os.dup(2)
     try:
         with Path(os.devnull).open("wb") as nowhere:
@@ -46,6 +44,7 @@ def _no_standard_error() -> Iterator[None]:
         os.close(kept)
 
 
+@_no_standard_error()
 def _typed(name: str, table: pl.LazyFrame) -> Grid:
     check_rows(name, table.select(pl.len()).collect().item())
     schema = table.collect_schema()

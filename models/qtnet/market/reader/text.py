@@ -72,6 +72,9 @@ def _load_text(
     # One column more than the header has shows the rows that have too many cells.
     schema: dict[str, pl.DataType] = {str(place): pl.String() for place in range(width + 1)}
     schema |= {str(place): pl.Float64() for place, spelling in quick.items() if not spelling}
+    overflows = pl.col(str(width)).str.contains(f"[^{PADDING}]")
+    if quick:  # that column should be empty, and a bit a row is the least it can take
+        schema[str(width)], overflows = pl.Boolean(), pl.col(str(width)).is_not_null()
     table = pl.scan_csv(
         source.content,
         has_header=False,
@@ -90,9 +93,8 @@ def _load_text(
         for place, spelling in quick.items()
         if spelling
     )
-    overflows = pl.col(str(width)).str.contains(f"[^{PADDING}]").alias(OVERFLOWS)
     try:
-        return table.with_columns(*times, overflows).drop(str(width)).collect()
+        return table.with_columns(*times, overflows.alias(OVERFLOWS)).drop(str(width)).collect()
     except (pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError):
         if quick:
             return _load_text(source, separator, first, width, {})
