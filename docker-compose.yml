@@ -49,6 +49,7 @@ services:
     <<: *qtnet
     command: [qtnet, demo, --host, 0.0.0.0, --port, "8000"]
     restart: unless-stopped
+    stop_grace_period: 30s
     ports:
       - 127.0.0.1:${QTNET_PORT:-8000}:8000
     depends_on:
