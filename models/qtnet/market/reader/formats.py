@@ -33,7 +33,7 @@ def grids(source: Source) -> list[Grid]:
 
 @contextmanager
 def _no_standard_error() -> Iterator[None]:
-    """Polars panics at a damaged Parquet or Feather file, and prints a backtrace before it raises."""
+    """At a damaged Parquet or Feather file, polars may print a backtrace before it raises."""
     kept = os.dup(2)
     try:
         with Path(os.devnull).open("wb") as nowhere:
