@@ -6,10 +6,11 @@ import pytest
 from qtnet.errors import InstrumentError
 from qtnet.market.calendar import calendar_of
 from qtnet.market.instrument import Instrument, load_instrument
+from support.manual import page
 from support.processes import ROOT
 
 GOOD = (ROOT / "examples/SPXUSD.toml").read_text()
-PAGE = (ROOT / "docs/instruments.md").read_text()
+PAGE = page("instruments.md")
 
 
 @pytest.mark.parametrize(

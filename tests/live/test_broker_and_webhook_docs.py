@@ -1,27 +1,21 @@
 """The examples of docs/live.md are true."""
 
 import json
-import re
 from pathlib import Path
 
 from qtnet_service.routing.settings import BrokerSettings, WebhookSettings
 from qtnet_service.settings import load_settings
 from support.live import webhook
+from support.manual import blocks, page
 from support.market import IF, moment
 from support.processes import ROOT
 
-PAGE = (ROOT / "docs/live.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
-
 
 def test_the_settings_load_and_every_key_is_explained():
-    Path("qtnet.toml").write_text("".join(blocks("toml")))
+    Path("qtnet.toml").write_text("".join(blocks("live.md", "toml")))
     assert load_settings().live.accounts == {"champion", "bitcoin"}
     keys = (*BrokerSettings.model_fields, *WebhookSettings.model_fields)
-    assert [key for key in keys if f"`{key}`" not in PAGE] == []
+    assert [key for key in keys if f"`{key}`" not in page("live.md")] == []
 
 
 def test_the_message_is_one_that_the_service_sends(start, receiver):
@@ -29,9 +23,9 @@ def test_the_message_is_one_that_the_service_sends(start, receiver):
     worker.open("short", IF, "champion").bar("2023-11-09 11:30", price=4000, contract="IF2311")
     worker.clock.now = moment("2023-11-09 13:00")
     worker.run()
-    assert receiver.taken == [json.loads(blocks("json")[0])]
+    assert receiver.taken == [json.loads(blocks("live.md", "json")[0])]
 
 
 def test_the_receivers_lines_are_the_examples():
     example = (ROOT / "examples/receiver.py").read_text()
-    assert all(line.strip(". ") in example for line in blocks("python")[0].splitlines())
+    assert all(line.strip(". ") in example for line in blocks("live.md", "python")[0].splitlines())
