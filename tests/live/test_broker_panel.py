@@ -11,14 +11,16 @@ from qtnet_service.api.app import create_app
 from qtnet_service.server import listen
 from qtnet_service.settings import Settings
 from support.exchange import ORDER, error
-from support.live import broker
+from support.live import broker, webhook
 from support.processes import TOKEN
 
 expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
-def worker(start, exchange):
+def worker(request, start, exchange, receiver):
+    if getattr(request, "param", None) == "webhook":
+        return start(webhooks=[webhook(receiver)]).open().run()
     return start(brokers=[broker(exchange, environment="real", max_lots=1)]).open(lots="0.5")
 
 
@@ -62,3 +64,11 @@ def test_the_panel_follows_real_fills_and_adopts_an_unexplained_position(worker,
     panel.get_by_role("button", name="Ledger").click()
     expect(panel).to_contain_text("11.2505 USDT")
     assert exchange.position == Decimal("0.7")
+
+
+@pytest.mark.parametrize("worker", ["webhook"], indirect=True)
+def test_a_webhooks_account_is_not_called_paper_and_halting_warns_of_its_position(worker, panel):
+    page = panel.page
+    expect(page.locator(".mode").first).to_have_text("Sent to a gateway")
+    page.get_by_role("button", name="Halt all").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Live positions stay open.")

@@ -27,7 +27,7 @@ from qtnet_service.store.history import Rows, gaps_of, round_trips, rows_of, tra
 router = APIRouter(prefix="/v1/accounts/{name}", tags=["History"], responses=documented(404))
 
 
-def _add_list(path: str, model: Any, rows: Callable[[StoredAccount], Rows], contents: str) -> None:
+def add_list(path: str, model: Any, rows: Callable[[StoredAccount], Rows], contents: str) -> None:
     def read(engine: Engine, name: str, paging: Paging) -> Page[Any]:
         with reading_account(engine, name) as (connection, account, stream):
             show = partial(model.of, stream.instrument)
@@ -46,15 +46,15 @@ def _add_list(path: str, model: Any, rows: Callable[[StoredAccount], Rows], cont
         return download(f"{name}-{path}.csv", model, partial(read, engine, name))
 
 
-_add_list("fills", Fill, partial(rows_of, schema.fills), "every fill")
-_add_list("round-trips", RoundTrip, round_trips, "every position that was opened and closed")
-_add_list("days", Day, trading_days, "each trading day's profit, the running day's too")
-_add_list(
+add_list("fills", Fill, partial(rows_of, schema.fills), "every fill")
+add_list("round-trips", RoundTrip, round_trips, "every position that was opened and closed")
+add_list("days", Day, trading_days, "each trading day's profit, the running day's too")
+add_list(
     "equity",
     EquityPoint,
     partial(rows_of, schema.steps, key="time"),
     "the equity and the signal at every close",
 )
-_add_list("ledger", LedgerEntry, partial(rows_of, schema.ledger), "every movement of money")
-_add_list("gaps", Gap, gaps_of, "every stretch of trading for which no bar came")
-_add_list("actions", Action, partial(rows_of, schema.actions, key="id"), "the operator's orders")
+add_list("ledger", LedgerEntry, partial(rows_of, schema.ledger), "every movement of money")
+add_list("gaps", Gap, gaps_of, "every stretch of trading for which no bar came")
+add_list("actions", Action, partial(rows_of, schema.actions, key="id"), "the operator's orders")

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from qtnet_service.api.context import Name, TheEngine, reading_account
 from qtnet_service.api.errors import documented
-from qtnet_service.api.history import _add_list
+from qtnet_service.api.history import add_list
 from qtnet_service.api.schemas.live import (
     Adoption,
     Live,
@@ -54,6 +54,6 @@ def adopt(engine: TheEngine, name: Name, adoption: Adoption) -> Standing:
     return show_standing(engine, name)
 
 
-_add_list("live-fills", LiveFill, lists.fills_of, "every fill at the broker, beside paper's")
-_add_list("live-orders", LiveOrder, lists.orders_of, "every order that was sent to the broker")
-_add_list("live-ledger", LiveLedgerEntry, lists.ledger_of, "every real fee and realised profit")
+add_list("live-fills", LiveFill, lists.fills_of, "every fill at the broker, beside paper's")
+add_list("live-orders", LiveOrder, lists.orders_of, "every order that was sent to the broker")
+add_list("live-ledger", LiveLedgerEntry, lists.ledger_of, "every real fee and realised profit")

@@ -2,11 +2,20 @@
 
 import { get } from "./api.js";
 
-export const service = { halted: false, access: "read", symbols: [], live: new Map() };
+export const service = {
+  halted: false,
+  access: "read",
+  symbols: [],
+  live: new Map(), // by name, the accounts that are routed to a broker
+  hooked: new Set(), // the names of those whose targets go to a webhook
+};
 
 export async function refreshService() {
   const [status, live] = await Promise.all([get("/status"), get("/live")]);
-  Object.assign(service, status, { live: new Map(Object.entries(live.accounts)) });
+  Object.assign(service, status, {
+    live: new Map(Object.entries(live.accounts)),
+    hooked: new Set(live.webhooks.flatMap((webhook) => webhook.accounts)),
+  });
 }
 
 export const canAct = () => service.access === "full";

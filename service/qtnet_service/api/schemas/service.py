@@ -21,7 +21,7 @@ class Probe(BaseModel):
 
 
 class Halt(Frozen):
-    """The switch that closes every position at its next open, and keeps every account flat."""
+    """The switch that flattens every paper account and stops live orders. Live positions stay."""
 
     halted: StrictBool = Field(examples=[False])
 

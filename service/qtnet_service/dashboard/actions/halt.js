@@ -11,7 +11,7 @@ const HALT = {
   verb: "Halt everything",
   tone: "danger",
   effect:
-    "Every account closes its position at its next open, and stays flat until the halt is lifted.",
+    "Every paper account closes its position at its next open, and stays flat until the halt is lifted.",
 };
 const LIFT = {
   title: "Lift the halt?",
@@ -23,16 +23,14 @@ const LIFT = {
 export function haltButton() {
   const halted = !service.halted;
   const { effect, ...question } = halted ? HALT : LIFT;
-  const real = [...service.live]
-    .filter(([, link]) => link.environment === "real")
-    .map(([name]) => name);
+  const routed = [...new Set([...service.live.keys(), ...service.hooked])].join(", ");
+  const [lead, rest] = halted
+    ? ["Live positions stay open.", `No order goes out for ${routed}. To close them, flatten first.`]
+    : ["Live orders start again", `for ${routed}.`];
   const onclick = () =>
     ask({
       ...question,
-      body: [
-        h("p", effect),
-        real.length > 0 && notice("real", "Real money", `is traded by ${real.join(", ")}.`),
-      ],
+      body: [h("p", effect), routed !== "" && notice("real", lead, rest)],
       act: () => send("PUT", "/halt", { halted }),
     });
   return canAct() && h("button.stop", { onclick }, halted ? "Halt all" : "Lift halt");

@@ -9,6 +9,10 @@ const PAPER_TWIN =
 const MODES = {
   real: ["Real money", `Signals place real orders. ${PAPER_TWIN}`],
   demo: ["Broker demo", `Signals place orders with a broker's play money. ${PAPER_TWIN}`],
+  webhook: [
+    "Sent to a gateway",
+    "Targets go to a webhook, which may trade real money. Figures and charts are the paper twin's.",
+  ],
   paper: ["Paper"],
   "made-up": [
     "Made-up prices",
@@ -17,11 +21,15 @@ const MODES = {
   replay: ["Replay", "These are past prices played again, not today's market."],
 };
 
-const stake = (account) => service.live.get(account.name)?.environment ?? "paper";
+function stake({ name }) {
+  const environment = service.live.get(name)?.environment;
+  if (environment === "real") return environment;
+  return service.hooked.has(name) ? "webhook" : (environment ?? "paper");
+}
 const prices = (source) => (source.made_up ? "made-up" : source.replayed && "replay");
 const badge = (mode) => mode && h(`span.mode.${mode}`, MODES[mode][0]);
 
-export const isReal = (account) => stake(account) === "real";
+export const isReal = (account) => ["real", "webhook"].includes(stake(account));
 export const priceBadge = (market) => badge(prices(market));
 export const modeBadges = (account) =>
   h("span.together", badge(stake(account)), priceBadge(account));
