@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
-import charset_normalizer
+import chardet
 import polars as pl
 
 from qtnet.errors import BarError
@@ -23,15 +23,18 @@ from qtnet.market.reader.grids import (
 from qtnet.market.reader.sources import Source
 
 _MAX_COLUMNS = 1000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
-_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:..)*[\0-9]{2}")  # in any of those encodings
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030")
 
 
 def text_grid(source: Source, start: bytes) -> Grid:
-    encoding = _encoding(source.name, start)
+    encoding = chardet.detect(
+        start, include_encodings=_ENCODINGS, no_match_encoding="gb18030", compat_names=False
+    )["encoding"]
+    if encoding is None:
+        raise BarError(f"{source.name} is not UTF-8, UTF-16 or GBK text, Parquet, Feather or xlsx")
     head = start.decode(encoding, "replace")
     # Polars maps UTF-8 into memory as it lies; any other text is copied.
-    if encoding != "utf_8" or "\n" not in head:
+    if encoding not in ("ascii", "utf-8", "utf-8-sig") or "\n" not in head:
         whole = io.TextIOWrapper(io.BytesIO(source.read()), encoding, "replace").read()
         source, head = Source(source.name, whole.encode()), whole[:HEAD_BYTES]
     lines = head.split("\n")[:HEAD_ROWS]
@@ -49,16 +52,6 @@ def _separator(heads: dict[str, list[list[str]]]) -> str:
     bars = {mark: sum(map(could_be_bar, rows)) for mark, rows in heads.items()}
     widest = max(heads, key=lambda mark: max(map(len, heads[mark])), default=",")
     return next((mark for mark in heads if 2 * bars[mark] > max(bars.values())), widest)
-
-
-def _encoding(name: str, start: bytes) -> str:
-    whole = _WHOLE_CHARACTERS.match(start)
-    match = charset_normalizer.from_bytes(
-        whole[0] if whole else start, cp_isolation=_ENCODINGS, threshold=1
-    ).best()
-    if match is None:
-        raise BarError(f"{name} is not UTF-8, UTF-16 or GBK text, Parquet, Feather or xlsx")
-    return match.encoding
 
 
 def _cells(line: str, separator: str) -> list[str]:
