@@ -21,6 +21,7 @@ from support.exchange import KEY, ORDER, POSITIONS, SECRET, TIME, Exchange, erro
 from support.fence import Escape
 from support.live import BTC, START, WEBHOOK_SECRET, broker, sizes, webhook
 from support.servers import wait_for
+from support.stored import difference
 
 
 @pytest.fixture
@@ -154,6 +155,21 @@ def test_the_halt_switch_stops_orders_and_messages(settings, both, exchange, rec
     assert exchange.position == receiver.lots[-1] == -1
 
 
+@pytest.mark.parametrize("stale_seconds", [0, 600])
+def test_flattening_under_the_halt_switch_only_closes_when_it_is_lifted(
+    both, exchange, receiver, stale_seconds
+):
+    both.open().bar().run().switch("short")
+    halt_everything(both.engine, True)
+    order_account(both.bar().engine, "live", "flatten")
+    both.run(5).clock.now += stale_seconds
+    assert (sizes(exchange), status(both)) == ([1], HALTED)
+    halt_everything(both.engine, False)
+    both.run(5).bar().run(5)
+    assert (sizes(exchange), set(receiver.lots)) == ([1, -1], {1, 0})
+    assert difference(both.engine, "live") is None
+
+
 def test_a_halt_between_two_orders_stops_the_second_though_its_process_routes_nothing(
     start, both, exchange
 ):
@@ -226,6 +242,18 @@ def test_the_schedule_finds_a_liquidation_and_adopting_it_lets_trading_resume(bo
     order_account(both.engine, "live", "resume")
     both.run()
     assert (sizes(exchange), exchange.position, status(both)) == ([1, 1], 1, TRADING)
+
+
+def test_an_adopted_position_can_be_flattened_without_resuming(both, exchange):
+    exchange.sides["BOTH"] = Decimal("-0.4")
+    both.open().bar().run(10)
+    order_account(both.engine, "live", "flatten")
+    both.run(10)
+    assert (sizes(exchange), status(both)) == ([], HALTED)
+    adopt_position(both.engine, "live", Decimal("-0.4"))
+    order_account(both.engine, "live", "flatten")
+    both.run(10).bar().run()
+    assert (sizes(exchange), exchange.position) == ([0.4], 0)
 
 
 def test_a_hedged_pair_that_nets_to_nothing_is_unexplained(both, exchange):

@@ -24,9 +24,13 @@ _STATUSES: dict[Order, int] = {
 def order_account(engine: Engine, name: str, order: Order) -> None:
     """Change an account's status. What that trades is filled at the next open."""
     with engine.working_on(symbol_of(engine, name)) as work:
-        if order == "resume" and store.is_halted(work.connection):
+        switch_is_on = store.is_halted(work.connection)
+        if order == "resume" and switch_is_on:
             raise ConflictError("everything is halted: lift that switch first")
         account = store.get_account(work.connection, name)
+        if order == "flatten" and account.state["orders"]["status"] == HALTED:
+            _flatten_halted(work, account, switch_is_on)
+            return
         status = apply_status(work, account, order, _STATUSES[order])
         if status != _STATUSES[order] and order in ("pause", "resume"):
             raise ConflictError(f"{name} stays halted: {HALT_REASONS[status]}")
@@ -45,6 +49,15 @@ def apply_status(work: Work, account: StoredAccount, kind: str, status: int) -> 
     group = load_group(work.connection, work.stream.instrument, [account])
     _apply(work, group, kind, {0: status})
     return int(group.accounts.states["orders"]["status"][0])
+
+
+def _flatten_halted(work: Work, account: StoredAccount, switch_is_on: bool) -> None:
+    """A halt leaves a live position open, and closing it must not need a resume, which trades."""
+    group = load_group(work.connection, work.stream.instrument, [account])
+    _apply(work, group, "lift-halt", {0: TRADING})
+    _apply(work, group, "flatten", {0: FLATTENED})
+    if switch_is_on:  # lifting it gives back the status that it took
+        _apply(work, group, "halt-all", {0: HALTED})
 
 
 def _halt(work: Work) -> None:

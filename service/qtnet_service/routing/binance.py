@@ -184,7 +184,7 @@ def _client(settings: BrokerSettings, key: str, secret: str) -> Any:
     try:
         import ccxt
     except ImportError:
-        raise SettingError("live: a broker needs ccxt: pip install 'qtnet[broker]'") from None
+        raise SettingError("live: a broker needs ccxt: pip install '.[broker]'") from None
     silent = logging.Logger("ccxt", logging.CRITICAL)  # its debug lines hold the API key
     exchange = ccxt.binanceusdm(
         {

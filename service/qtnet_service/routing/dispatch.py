@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from qtnet.account.risk import HALTED
+from qtnet.account.risk import FLATTENED, HALTED
 from qtnet.market.hours import local_time
 from qtnet.market.instrument import Instrument
 from qtnet_service.engine.desk import load_group
@@ -59,9 +59,11 @@ class Dispatch:
         elif state["book"]["bars"]:  # before its first bar it has no signal to send
             if work.bars is not None and name in self._at_broker:
                 pair_with_paper(work, account, self._at_broker[name])
-            if state["orders"]["status"] == HALTED:
+            status = state["orders"]["status"]
+            flattened = action == "flatten" or (action == "lift-halt" and status == FLATTENED)
+            if status == HALTED:
                 self._stop(work, name)
-            elif target := make_target(work, account, action == "flatten"):
+            elif target := make_target(work, account, flattened):
                 self._announce(work, put_target(work.connection, target))
             elif work.bars is not None and work.stream.source == "push":  # a feed has its own alert
                 _warn(work, name, f"late:{work.now // _DAY}", "got bars too late to trade live")

@@ -14,6 +14,7 @@ const EFFECTS = {
   Resume: "It follows its signal again, which may trade at the next open.",
   Flatten: "It closes its position at the next open, and stays flat until it is resumed.",
 };
+const WAITS = " No live order is sent until the halt switch is lifted.";
 
 export function orderButtons(account) {
   const button = (verb, possible) =>
@@ -23,7 +24,7 @@ export function orderButtons(account) {
     h(
       "div.tools",
       account.status === "trading" ? button("Pause", true) : button("Resume", !service.halted),
-      button("Flatten", ["trading", "paused"].includes(account.status)),
+      button("Flatten", account.status !== "flattened"),
       h("button", { onclick: () => askToSwitch(account) }, "Switch model"),
     )
   );
@@ -41,7 +42,7 @@ function askToOrder(account, verb) {
     title: `${verb} ${account.name}?`,
     verb,
     tone: verb === "Flatten" || isReal(account) ? "danger" : "primary",
-    body: [h("p", EFFECTS[verb]), standing(account)],
+    body: [h("p", EFFECTS[verb], verb === "Flatten" && service.halted && WAITS), standing(account)],
     act: () => send("POST", `${accountPath(account.name)}/${verb.toLowerCase()}`),
   });
 }
