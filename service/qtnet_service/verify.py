@@ -92,14 +92,15 @@ class _Replay:
         return stored_strategy(self._connection, detail["strategy"], detail["parameters"])
 
     def _take(self, action: Row[Any]) -> None:
-        group, account = self._group, self.account
+        group = self._group
         if action.kind != "switch":
             group.accounts.set_status(0, action.detail["status"])
             return
-        strategy = self._strategy(action)
-        bars = warm_up_bars(self._connection, self._stream, strategy, action.after_time)
-        state = group.accounts.states[0]
-        arrays = with_strategy(state, account.terms, account.start_time, strategy, bars)
+        strategy, then = (
+            self._strategy(action),
+            replace(self.account, state=group.accounts.states[0]),
+        )
+        arrays = with_strategy(self._connection, self._stream, then, strategy, action.after_time)
         self._group = replace(group, strategy=strategy, accounts=arrays)
 
     def _warm_up(self, bars: Bars) -> None:

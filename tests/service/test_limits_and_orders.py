@@ -184,6 +184,19 @@ def test_a_switched_model_is_warmed_up_and_each_signal_names_its_model(engine):
 
 
 @on_sqlite
+def test_a_switch_to_dual_thrust_finds_a_signal_that_has_stood_for_days(engine):
+    days = [f"2023-11-{day:02} 09:31" for day in (1, 2, 3, 6, 7, 8, 9, 10, 13, 14, 15)]
+    wide = {"high": 4100, "low": 3900}
+    bars = bars_at(*((day, 4000, 4100 if "-07" in day else 4000, wide) for day in days))
+    open_account(engine, "a", "IF", "short", {}, Terms())
+    feed_bars(engine, bars)
+    switch_strategy(engine, "a", "dual-thrust", {})
+    assert account(engine, "a").state["signal"]["side"] == 1
+    assert backtest(bars, "dual-thrust").marks["side"].tolist() == [0] * 4 + [1] * 7
+    assert difference(engine, "a") is None
+
+
+@on_sqlite
 def test_a_switch_to_a_model_that_is_unknown_or_does_not_fit_leaves_the_running_one(engine):
     bars = replace(planted(6)[4::5], minutes=5)
     bars.rows["minutes"] = 5

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -21,6 +22,7 @@ from support.ledger import assert_equals_backtest, every_item
 from support.market import as_json, bars_at, planted, random_checkpoint, real_file
 from support.processes import Service, qtnet, qtnet_json
 from support.servers import wait_for
+from support.stored import difference, on_sqlite
 
 BARS = "/v1/instruments/IF/bars"
 
@@ -45,6 +47,44 @@ def test_accounts_equal_their_backtests_however_the_bars_are_batched(engine, htt
         assert_equals_backtest(http, name, backtest(bars, strategy, terms, bars.day(first)))
     rolls = [f["contract"] for f in every_item(http, "/v1/accounts/thrust/fills") if f["roll"]]
     assert rolls == ["MADE-UP", "IF1602"]
+
+
+@pytest.mark.parametrize(("minutes", "skipped"), [(5, 0), (5, 23), (30, 0)])
+def test_longer_bars_pushed_one_at_a_time_trade_as_in_a_backtest(engine, http, minutes, skipped):
+    bars = replace(planted(7)[minutes - 1 :: minutes][skipped:], minutes=minutes)
+    bars.rows["minutes"] = minutes
+    model, lines = random_checkpoint(bar_minutes=30), {"k1": "0.1", "k2": "0.1"}
+    store_model(engine, "model", model)
+    create(http, "model", "model")
+    create(http, "thrust", "dual-thrust", parameters=lines, flat_overnight=True)
+    push(http, bars[:30], size=1)
+    push(http, bars[30:], size=7)
+    thrust = backtest(bars, load_strategy("dual-thrust", lines), Terms(flat_overnight=True))
+    for name, expected in (("model", backtest(bars, model)), ("thrust", thrust)):
+        assert expected.metrics.fills
+        assert_equals_backtest(http, name, expected)
+        assert difference(engine, name) is None
+    reply = http.post(BARS, json=as_json(planted(8)[-240:-239]))
+    assert (reply.status_code, f"runs on {minutes}-minute" in reply.text) == (422, True)
+
+
+@on_sqlite
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("minutes", [(119, 120, 121), (0, 7, 9), (4, 9, 10)])
+def test_holes_among_the_first_minute_bars_do_not_make_them_longer(engine, http, minutes, size):
+    create(http, "a", "long")
+    push(http, bars := planted(1)[np.array(minutes)], size)
+    assert http.get("/v1/instruments/IF").json()["bar_minutes"] == 1
+    assert_equals_backtest(http, "a", backtest(bars, "long"))
+    assert difference(engine, "a") is None
+
+
+@on_sqlite
+def test_a_minute_model_refuses_five_minute_bars_that_come_one_at_a_time(engine, http):
+    store_model(engine, "model", random_checkpoint())
+    create(http, "a", "model")
+    replies = [http.post(BARS, json=[bar]) for bar in as_json(planted(1)[4:10:5])]
+    assert (replies[1].status_code, "model works on 1-minute" in replies[1].text) == (422, True)
 
 
 def test_a_bar_that_fails_half_way_leaves_no_trace(http, monkeypatch):

@@ -12,12 +12,16 @@ from qtnet.money import cents
 from qtnet.policy.strategy import Strategy
 from qtnet_service.engine.desk import Group, stored_strategy
 from qtnet_service.engine.records import ledger_entry
-from qtnet_service.engine.work import Engine
+from qtnet_service.engine.work import Engine, Work
 from qtnet_service.store import accounts as store
 from qtnet_service.store import schema
+from qtnet_service.store.accounts import StoredAccount
 from qtnet_service.store.bars import load_bars, start_of_last_days
 from qtnet_service.store.instruments import Stream
 from qtnet_service.store.rows import Columns, as_columns, insert_rows
+
+_STANDING_DAYS = 20
+"""Dual Thrust's signal stands until a line is crossed, so a switch looks this far back for it."""
 
 
 def open_account(
@@ -63,36 +67,40 @@ def switch_strategy(engine: Engine, name: str, strategy: str, parameters: dict[s
     with engine.working_on(symbol_of(engine, name)) as work:
         connection, newest = work.connection, work.stream.newest_time
         account = store.get_account(connection, name)
-        chosen = stored_strategy(connection, strategy, parameters)
-        bars = warm_up_bars(connection, work.stream, chosen, newest)
-        switched = with_strategy(account.state, account.terms, account.start_time, chosen, bars)
-        Group.holding(account, chosen, switched).save(connection)
+        warm_up_again(work, account, stored_strategy(connection, strategy, parameters))
         store.set_strategy(connection, account.id, strategy, parameters)
         choice = {"strategy": strategy, "parameters": parameters}
         store.add_actions(connection, "switch", newest, work.now, {account.id: choice})
         work.events.append({"type": "account", "account": name, "action": "switch"})
 
 
+def warm_up_again(work: Work, account: StoredAccount, strategy: Strategy) -> None:
+    arrays = with_strategy(work.connection, work.stream, account, strategy, work.stream.newest_time)
+    Group.holding(account, strategy, arrays).save(work.connection)
+
+
 def with_strategy(
-    state: Any, terms: Terms, start_time: int, strategy: Strategy, warm_up: Bars
+    connection: Connection, stream: Stream, account: StoredAccount, strategy: Strategy, until: int
 ) -> Accounts:
-    """Join an account's money and orders to the mind of a stand-in that traded `warm_up`.
+    """Join an account's money and orders to the mind of a stand-in that traded up to `until`.
 
     The target already chosen still fills at the next open: it may have gone to a broker.
     """
-    stand_in = Accounts.open(warm_up.instrument, strategy, terms, start_time)
-    stand_in.advance(warm_up)
+    stand_in = Accounts.open(stream.instrument, strategy, account.terms, account.start_time)
+    stand_in.advance(warm_up_bars(connection, stream, strategy, until, _STANDING_DAYS))
     for part in ("book", "orders", "clearing"):
-        stand_in.states[part] = state[part]
+        stand_in.states[part] = account.state[part]
     return stand_in
 
 
-def warm_up_bars(connection: Connection, stream: Stream, strategy: Strategy, until: int) -> Bars:
-    """Load enough bars up to `until` to give what all of them would."""
+def warm_up_bars(
+    connection: Connection, stream: Stream, strategy: Strategy, until: int, more_days: int = 0
+) -> Bars:
+    """Load enough bars up to `until` to give the features that all of them would."""
     if until and stream.bar_minutes:
         strategy.check_bar_length(stream.bar_minutes)
     # The look-back, the running day, and one more in case the oldest starts late.
-    days = strategy.lines.n + 2
+    days = strategy.lines.n + 2 + more_days
     first = start_of_last_days(connection, stream.instrument.symbol, days, until)
     return load_bars(connection, stream, first, until)
 

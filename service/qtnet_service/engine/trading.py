@@ -1,6 +1,5 @@
 """A bar arrives: store it, step every account on its instrument, and commit."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,10 +7,11 @@ import numpy as np
 
 from qtnet.compiled import Array
 from qtnet.errors import BarError
-from qtnet.market.bars import Bars, bar_length, make_bars
+from qtnet.market.bars import Bars, make_bars
 from qtnet.market.hours import local_time, trading_seconds
 from qtnet_service.engine.desk import load_desk
 from qtnet_service.engine.gaps import find_gaps, gap_alert
+from qtnet_service.engine.lengths import with_length
 from qtnet_service.engine.news import account_events, bar_event, halt_alerts
 from qtnet_service.engine.records import step_group
 from qtnet_service.engine.work import Desk, Engine, Work
@@ -21,7 +21,6 @@ from qtnet_service.store.bars import STORED_FIELDS, append_bars, load_bars
 from qtnet_service.store.rows import insert_rows
 
 LATE_AFTER_SECONDS = 30
-_BARS_THAT_TELL = 10
 _COMPARED = [*STORED_FIELDS, "contract"]
 
 
@@ -47,14 +46,13 @@ def push_bars(
             undo = ': to push them, set the feed\'s kind to "push"' if stream.live else ""
             raise ConflictError(f"{symbol} takes its bars from its {stream.source} feed{undo}")
         ordered = _in_order(work, columns)
-        minutes = minutes or _length(stream.bar_minutes, ordered["time"])
-        bars = make_bars(stream.instrument, ordered, minutes, contracts)
+        bars = make_bars(stream.instrument, ordered, minutes or stream.bar_minutes or 1, contracts)
         if bars.rows["time"][-1] > work.now:
             end = local_time(bars.instrument, bars.rows["time"][-1]).isoformat()
             raise BarError(f"the bar that ends at {end} is refused: it is in the future")
         old = int(bars.rows["time"].searchsorted(stream.newest_time, "right"))
         _check_repeats(work, bars[:old])
-        _trade(work, bars[old:])
+        _trade(work, with_length(work, bars[old:], minutes) if old < len(bars) else bars[old:])
     return Accepted(len(bars) - old, len(columns["time"]) - len(bars) + old)
 
 
@@ -146,15 +144,6 @@ def _in_order(work: Work, columns: Mapping[str, Array]) -> Mapping[str, Array]:
             end = local_time(work.stream.instrument, time[differs.argmax()]).isoformat()
             raise ConflictError(f"two different bars end at {end}")
     return {name: values[first] for name, values in columns.items()}
-
-
-def _length(stored: int | None, ends: Array) -> int:
-    """Read the length of pushed bars from their times. A few missing bars prove nothing."""
-    if stored and len(ends) < _BARS_THAT_TELL:
-        return stored
-    length = bar_length(ends)
-    on_its_grid = not (ends % (60 * math.gcd(length, 30))).any()
-    return length if on_its_grid else stored or 1
 
 
 def _check_repeats(work: Work, repeats: Bars) -> None:

@@ -1,0 +1,57 @@
+"""How long pushed bars are. They do not say, and one bar alone cannot tell."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qtnet.compiled import Array
+from qtnet.market.bars import Bars, bar_length
+from qtnet_service.engine.accounts import warm_up_again
+from qtnet_service.engine.desk import stored_strategy
+from qtnet_service.engine.work import Work
+from qtnet_service.store.accounts import list_accounts
+from qtnet_service.store.bars import load_bars
+from qtnet_service.store.instruments import update_stream
+
+_BARS_THAT_TELL = 10
+
+
+def with_length(work: Work, new: Bars, given: int | None) -> Bars:
+    """Give new bars their length. Until enough are stored, they can correct the instrument's."""
+    stream = work.stream
+    steps = np.diff(new.rows["time"], prepend=stream.newest_time)
+    if new.minutes == stream.bar_minutes and (steps == 60 * new.minutes).all():
+        return new
+    first = load_bars(work.connection, stream, limit=_BARS_THAT_TELL).rows
+    if len(first) < _BARS_THAT_TELL:
+        known = np.concatenate([first, new.rows])
+        told = given or bar_length(known["time"])
+        # With no step between them that tells, bars stay what the first were said to be.
+        untold = told == 1 and not given and 60 not in np.diff(known["time"])
+        if told != stream.bar_minutes and not untold and _fit(known, told):
+            _correct(work, told)
+    minutes = given or _read(new.rows, work.stream.bar_minutes or 1)
+    new.rows["minutes"] = minutes
+    return replace(new, minutes=minutes)
+
+
+def _read(rows: Array, stored: int) -> int:
+    """A few missing bars prove nothing, but one bar off the grid shows a shorter length."""
+    told = bar_length(rows["time"]) if len(rows) >= _BARS_THAT_TELL else stored
+    return next(minutes for minutes in (told, stored, 1) if _fit(rows, minutes))
+
+
+def _fit(rows: Array, minutes: int) -> bool:
+    """Tell whether bars of this length, counted from the open or by the clock, can end so."""
+    from_open = rows["minute"] % minutes == 0
+    by_clock = (rows["time"] % (60 * min(minutes, 30)) == 0) & (60 % minutes == 0)
+    return bool((from_open | by_clock | (rows["minute"] == rows["day_minutes"])).all())
+
+
+def _correct(work: Work, minutes: int) -> None:
+    connection, symbol = work.connection, work.stream.instrument.symbol
+    update_stream(connection, symbol, bar_minutes=minutes)
+    work.stream, work.desk = replace(work.stream, bar_minutes=minutes), None
+    for account in list_accounts(connection, symbol) if work.stream.newest_time else ():
+        strategy = stored_strategy(connection, account.strategy, account.parameters)
+        warm_up_again(work, account, strategy)
