@@ -1,11 +1,13 @@
 # With no settings this trades the demo account on made-up prices. docs/docker.md says how to
-# give it your own bars. Only the service is reachable from outside, and only on 127.0.0.1.
+# give it your own bars or feeds. Only the service is published, and only on 127.0.0.1.
 name: qtnet
 
 x-qtnet: &qtnet
   build: .
+  init: true
   environment:
-    QTNET_DATABASE_URL: postgresql://qtnet:${POSTGRES_PASSWORD:-qtnet}@postgres:5432/qtnet
+    QTNET_DATABASE_URL: postgresql://qtnet@postgres:5432/qtnet
+    PGPASSWORD: ${POSTGRES_PASSWORD:-qtnet}  # apart from the URL, so that it may hold / or @
     QTNET_REDIS_URL: redis://redis:6379
     QTNET_TOKEN: ${QTNET_TOKEN:-}
     QTNET_DEMO_BARS: ${QTNET_DEMO_BARS:-}
