@@ -86,7 +86,10 @@ def test_a_cluster_that_loses_its_only_worker_gives_the_local_result(
     too_early = qtnet(*EVALUATE, "--from", bars.day(1200), "--cluster", cluster.address)
     assert_refused(too_early, "too few days")
     stranger = qtnet(*EVALUATE, "--cluster", cluster.address, RAY_AUTH_TOKEN="not-the-clusters")
-    assert_refused(stranger, cluster.address, "token")
+    *_, last = stranger.stderr.splitlines()  # Ray's own library writes a line first
+    assert stranger.returncode == 2
+    assert last.startswith(f"qtnet: the cluster at {cluster.address} failed")
+    assert "token" in last
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1:{port}", "no-port"])

@@ -60,7 +60,6 @@ def _next_ready(ray: Any, running: list[Any], resource: str) -> Any:
 def _connected(address: str) -> Iterator[Any]:
     _check_reachable(address)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "error")
     try:
         import ray
     except ImportError:
