@@ -8,41 +8,29 @@ import pytest
 
 from qtnet.errors import BarError
 from qtnet.market.frames import bars_frame
-from qtnet.market.instrument import load_instrument
 from qtnet.market.reader import BarWarning, ReadOptions, read_bars, read_file
-from qtnet.market.synthetic import PlantedMarket
 from support.processes import ROOT
-from support.saving import BARS, HEADER, ROWS, SPLIT, folder, save, table
+from support.saving import (
+    BARS,
+    HEADER,
+    ROWS,
+    SPLIT,
+    folder,
+    held,
+    made,
+    named,
+    raised,
+    save,
+    table,
+    wanted,
+)
 
 NOVEMBER = ROWS[-6 * 240 :]
 NAMED = HEADER + ",symbol"
 
 
-def made(name, days=4, first_day=date(2023, 11, 2)):
-    example = ROOT / "examples" / f"{name}.toml"
-    instrument = load_instrument(example if example.exists() else name)
-    bars = PlantedMarket().bars(instrument, days, 0, first_day)
-    return instrument, bars_frame(bars).drop("contract").rows()
-
-
-def held(bars):
-    return [(row[0].timestamp(), *row[1:5]) for row in bars_frame(bars).rows()]
-
-
-def wanted(rows):
-    return [(row[0].timestamp(), *row[1:5]) for row in rows]
-
-
 def in_zone(zone, spelling="%Y-%m-%d %H:%M"):
     return lambda moment: moment.astimezone(ZoneInfo(zone)).strftime(spelling)
-
-
-def named(symbol, rows=ROWS, header=None):
-    return table(header, rows=rows, row="{0},{1},{2},{3},{4},{5}," + symbol)
-
-
-def raised(rows, points=30):
-    return [(time, *(price + points for price in rest[:4]), rest[4]) for time, *rest in rows]
 
 
 BITCOIN, COINS = made("BTCUSDT", 2)

@@ -13,8 +13,10 @@ import polars as pl
 import xlsxwriter
 
 from qtnet.market.frames import bars_frame
+from qtnet.market.instrument import load_instrument
 from qtnet.market.synthetic import PlantedMarket
 from support.market import IF
+from support.processes import ROOT
 
 # These days hold no expiry week, so it makes no difference whether a file names its contract.
 BARS = PlantedMarket(volatility=0.002).bars(IF, 12, 1, date(2023, 10, 24))
@@ -42,6 +44,29 @@ def save(name, content, encoding="utf-8"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
     return path
+
+
+def made(name, days=4, first_day=date(2023, 11, 2)):
+    example = ROOT / "examples" / f"{name}.toml"
+    instrument = load_instrument(example if example.exists() else name)
+    bars = PlantedMarket().bars(instrument, days, 0, first_day)
+    return instrument, bars_frame(bars).drop("contract").rows()
+
+
+def held(bars):
+    return [(row[0].timestamp(), *row[1:5]) for row in bars_frame(bars).rows()]
+
+
+def wanted(rows):
+    return [(row[0].timestamp(), *row[1:5]) for row in rows]
+
+
+def named(symbol, rows=ROWS, header=None):
+    return table(header, rows=rows, row="{0},{1},{2},{3},{4},{5}," + symbol)
+
+
+def raised(rows, points=30):
+    return [(time, *(price + points for price in rest[:4]), rest[4]) for time, *rest in rows]
 
 
 def zipped(name, members):

@@ -12,13 +12,14 @@ from qtnet.compiled import Array
 from qtnet.errors import BarError
 from qtnet.market.blocks import in_blocks, where_pairs
 from qtnet.market.calendar import day_date, day_number
-from qtnet.market.hours import local_time, locate, sessions_between
+from qtnet.market.hours import local_time, locate, sessions_between, trading_clock
 from qtnet.market.instrument import Instrument
 from qtnet.market.tape import BAR
 from qtnet.money import MAX_PRICE, PRICE_SCALE, price_units
 
 PRICES = ("open", "high", "low", "close")
 EARLIEST, LATEST = 315_532_800, 4_102_444_800  # 1980 and 2100
+MAX_BAR_MINUTES = 240
 RANGES = {"volume": (0, 1e18), "funding": (-1, 1)}
 
 
@@ -119,18 +120,25 @@ def place_bars(
         return Bars(instrument, minutes or 1, rows, contracts)
     time = rows["time"]
     sessions = sessions_between(instrument, int(time[0]), int(time[-1]))
-    minutes = minutes or bar_length(time)
+    minutes = minutes or bar_length(instrument, time)
     in_blocks(
         len(rows), lambda some: place_rows(instrument, rows[some], sessions, minutes, contracts)
     )
     return Bars(instrument, minutes, rows, contracts)
 
 
-def bar_length(ends: Array) -> int:
-    """Read the bars' length in minutes from the commonest step between them; 1 if none tells."""
-    steps = np.diff(ends) // 60
-    counts = np.bincount(steps[(steps > 0) & (steps <= 240)], minlength=2)
-    return int(counts[1:].argmax()) + 1
+def bar_length(instrument: Instrument, times: Array) -> int:
+    """Read the bars' length from the commonest step in minutes of trading; 1 if none tells."""
+    if len(times) < 2:
+        return 1
+    sessions = sessions_between(instrument, *times[[0, -1]].clip(EARLIEST, LATEST).tolist())
+    clock = trading_clock(sessions, times)
+    closes = trading_clock(sessions, sessions["end"][:-1][np.diff(sessions["day"]) != 0])
+    steps = np.where(np.diff(clock), np.diff(clock), np.diff(times) // 60)  # outside the hours
+    # A day's last bar may be cut short, so it only breaks a tie.
+    weights = np.where(np.isin(clock[1:], closes), 0.01, 1)
+    told = (steps > 0) & (steps <= MAX_BAR_MINUTES)
+    return int(np.bincount(steps[told], weights[told], minlength=2)[1:].argmax()) + 1
 
 
 def place_rows(

@@ -67,10 +67,14 @@ def missing_minutes(instrument: Instrument, ends: Array, minutes: int) -> Array:
     if (np.diff(ends) <= 60 * minutes).all():
         return np.zeros(len(ends) - 1, np.int64)
     sessions = open_sessions(instrument, int(ends[0]), int(ends[-1]))
+    return np.asarray(np.maximum(np.diff(trading_clock(sessions, ends)) - minutes, 0))
+
+
+def trading_clock(sessions: Array, times: Array) -> Array:
+    """Count the minutes of trading from the first session's opening to each time."""
     edges = np.column_stack([sessions["start"], sessions["end"]]).ravel()
     lengths = np.column_stack([np.zeros(len(sessions)), sessions["end"] - sessions["start"]])
-    traded = np.rint(np.interp(ends, edges, lengths.cumsum()) / 60).astype(np.int64)
-    return np.asarray(np.maximum(np.diff(traded) - minutes, 0))
+    return np.asarray(np.rint(np.interp(times, edges, lengths.cumsum()) / 60).astype(np.int64))
 
 
 def local_time(instrument: Instrument, moment: int) -> datetime:

@@ -25,19 +25,20 @@ def with_length(work: Work, new: Bars, given: int | None) -> Bars:
     first = load_bars(work.connection, stream, limit=_BARS_THAT_TELL).rows
     if len(first) < _BARS_THAT_TELL:
         known = np.concatenate([first, new.rows])
-        told = given or bar_length(known["time"])
+        told = given or bar_length(new.instrument, known["time"])
         # With no step between them that tells, bars stay what the first were said to be.
         untold = told == 1 and not given and 60 not in np.diff(known["time"])
         if told != stream.bar_minutes and not untold and _fit(known, told):
             _correct(work, told)
-    minutes = given or _read(new.rows, work.stream.bar_minutes or 1)
+    minutes = given or _read(new, work.stream.bar_minutes or 1)
     new.rows["minutes"] = minutes
     return replace(new, minutes=minutes)
 
 
-def _read(rows: Array, stored: int) -> int:
+def _read(bars: Bars, stored: int) -> int:
     """A few missing bars prove nothing, but one bar off the grid shows a shorter length."""
-    told = bar_length(rows["time"]) if len(rows) >= _BARS_THAT_TELL else stored
+    rows = bars.rows
+    told = bar_length(bars.instrument, rows["time"]) if len(rows) >= _BARS_THAT_TELL else stored
     return next(minutes for minutes in (told, stored, 1) if _fit(rows, minutes))
 
 

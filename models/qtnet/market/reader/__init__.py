@@ -13,7 +13,7 @@ from qtnet.market.bars import Bars, contract_code, fill_rows, place_rows
 from qtnet.market.blocks import in_blocks
 from qtnet.market.hours import sessions_between
 from qtnet.market.instrument import Instrument, load_instrument
-from qtnet.market.reader.contracts import name_contracts
+from qtnet.market.reader.contracts import leave_out_spreads, name_contracts
 from qtnet.market.reader.dates import settle_date_order, settle_night_dates
 from qtnet.market.reader.formats import grids
 from qtnet.market.reader.grids import check_rows
@@ -75,6 +75,7 @@ def read_file(
     if not isinstance(instrument, Instrument):
         instrument = load_instrument(instrument)
     rows, habits, (used, unused) = _gather(Path(path).expanduser(), instrument, options)
+    leave_out_spreads(rows)
     settle_date_order(rows, options)
     keep_sound(rows, options)
     fill_gaps(rows)

@@ -1,60 +1,28 @@
-"""Tell instruments and contracts apart, and follow the main contract."""
+"""Tell instruments and contracts apart, by a column or by the names of files."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from os.path import commonpath
 from pathlib import PurePath
 
 import numpy as np
 import polars as pl
 
-from qtnet.compiled import Array
-from qtnet.errors import BarError
 from qtnet.market.calendar import day_date
 from qtnet.market.instrument import Instrument
 from qtnet.market.reader.options import ReadOptions
 from qtnet.market.reader.rows import Rows
+from qtnet.market.reader.symbols import CONTINUOUS, SPLICED, Dated, dated, listed
 
-_MONTH_CODES = "FGHJKMNQUVXZ"
-_DATED = tuple(
-    re.compile(rf"(?<![A-Z0-9]){pattern}(?![A-Z0-9])")
-    for pattern in (
-        r"(?P<product>[A-Z]{1,3})(?P<year>\d\d?)(?P<month>0[1-9]|1[0-2])",  # IF2401, TA401
-        rf"(?P<product>\d?[A-Z]{{1,3}}?\d?)_?(?P<month>[{_MONTH_CODES}])(?P<year>(?:20)?\d\d|\d)",
-        r"(?P<product>[A-Z]{1,3}) (?P<month>0[1-9]|1[0-2])-(?P<year>\d\d)",  # ES 03-24
-        r"(?P<product>[A-Z]{5,})[_-](?P<year>\d\d)(?P<month>0[1-9]|1[0-2])\d\d",  # BTCUSDT_240329
-    )
-)
-_SERIES = r"[A-Z]{1,2}\d\d?|[A-Z]{1,3}(00+|88+|889|99+|L\d)"  # IF0 is no January contract of I
-_CONTINUOUS = re.compile(
-    rf"(?<![A-Z0-9])({_SERIES})(?![A-Z0-9])|[@!=]|主力|主连|连续|指数|HOT|\.[CVN]\.\d"
-)
-# ES_M1.csv holds minutes, and no June contract.
-_LOOKALIKE = re.compile(rf"{_SERIES}|.*_(M1|M5|M15|M30|H1|H4)")
 _MOST_NAMES = 5000
 
 
-@dataclass(frozen=True)
-class Dated:
-    """A contract's name, taken apart."""
-
-    name: str
-    product: str
-    year: str
-    month: int
-
-    def expiry(self, seen_in: int) -> tuple[int, int]:
-        """Give the year and month, for a contract that traded in the year `seen_in`."""
-        cycle = 10 ** min(len(self.year), 2)
-        return seen_in + (int(self.year) - seen_in + 1) % cycle - 1, self.month
-
-
-def dated(name: str) -> Dated | None:
-    for pattern in _DATED:
-        if (found := pattern.search(name.upper())) and not _LOOKALIKE.fullmatch(found[0]):
-            month = _MONTH_CODES.find(found["month"]) + 1 or int(found["month"])
-            return Dated(found[0], found["product"], found["year"], month)
-    return None
+def leave_out_spreads(rows: Rows) -> None:
+    """ESZ3-ESH4 is the difference of two contracts, which vendors list among them."""
+    if "name" in rows.frame:
+        names = rows.frame["name"].unique().drop_nulls().head(_MOST_NAMES)
+        if spreads := [n for n in names if sum(map(bool, map(dated, re.split("[-&]", n)))) > 1]:
+            which = rows.frame["name"].is_in(spreads).fill_null(False)
+            rows.leave_out(which, "as they are spreads between contracts")
 
 
 def name_contracts(rows: Rows, instrument: Instrument, options: ReadOptions, named: bool) -> None:
@@ -81,13 +49,15 @@ def name_contracts(rows: Rows, instrument: Instrument, options: ReadOptions, nam
     column = pl.col("name").replace_strict(contracts, default=None, return_dtype=pl.String)
     rows.frame = rows.frame.with_columns(column)
     if options.contract or not any(contracts[name] for name in kept):
+        if not (options.contract or instrument.expiry):
+            _note_hidden_rolls(rows, instrument, kept[0])
         rows.frame = rows.frame.drop("name")
 
 
 def _contract(name: str, instrument: Instrument, named: bool) -> str | None:
     if found := dated(name):
         return found.name
-    continuous = _CONTINUOUS.search(name.upper()) or name.upper() == instrument.symbol.upper()
+    continuous = CONTINUOUS.search(name.upper()) or name.upper() == instrument.symbol.upper()
     return name[:64] if named and name.isprintable() and not continuous else None
 
 
@@ -106,24 +76,20 @@ def _chosen(
             n for n in names if wanted in (products[n].upper(), contracts[n])
         ]
         if not names:
-            raise rows.error(0, f"--read symbol={options.symbol} is none of {_listed(contracts)}")
+            raise rows.error(0, f"--read symbol={options.symbol} is none of {listed(contracts)}")
     if options.contract and len({contracts[name] or name for name in names}) > 1:
         wanted = options.contract.upper()
         names = [n for n in names if wanted in (n.upper(), contracts[n])]
         if not names:
-            raise rows.error(0, f"--contract {options.contract} is none of {_listed(contracts)}")
+            raise rows.error(0, f"--contract {options.contract} is none of {listed(contracts)}")
     if other := next((name for name in names if products[name] != products[names[0]]), None):
         choices = dict.fromkeys(products[n] if dated(n) else n for n in names)
         raise rows.error(
             (rows.frame["name"] == other).arg_max() or 0,
-            f"there are several instruments ({_listed(choices)}): "
-            f"choose one with --read symbol={next(iter(choices))}",
+            f"there are several instruments ({listed(choices)}): "
+            f"choose one with --read symbol={listed([*choices][:1])}",
         )
     return names
-
-
-def _listed(names: Iterable[str]) -> str:
-    return repr(", ".join(names)[:120])[1:-1]
 
 
 def _note_other_product(rows: Rows, instrument: Instrument, name: str) -> None:
@@ -133,61 +99,46 @@ def _note_other_product(rows: Rows, instrument: Instrument, name: str) -> None:
         rows.notes.append(f"the bars are of {name!r}, but the instrument is {instrument.symbol}")
 
 
+def _note_hidden_rolls(rows: Rows, instrument: Instrument, name: str) -> None:
+    if name.upper() != instrument.symbol.upper() and SPLICED.search(name.upper()):
+        rows.notes.append(
+            f"{name!r} seems to be spliced from several contracts, and {instrument.symbol} has no "
+            "[expiry] to tell where: each roll's jump will count as profit or loss"
+        )
+
+
 def _name_by_file(rows: Rows, options: ReadOptions) -> None:
-    """Name rows after their files, where those are of several contracts or symbols."""
+    """Name rows after their files or folders, where those are of several contracts or symbols."""
     rows.frame = rows.frame.drop("name", strict=False)
-    stems = [PurePath(file).name for file in rows.files]
-    if len(stems) == 1:
+    if len(rows.files) == 1:
         return
-    found = [dated(stem) for stem in stems]
-    if all(found) and not _by_month(rows, [contract for contract in found if contract]):
-        names = pl.Series([contract.name for contract in found if contract])
-        rows.frame = rows.frame.with_columns(name=names.gather(rows.frame["file"]))
+    shared = commonpath([PurePath(file).parent for file in rows.files])
+    places = [PurePath(file).relative_to(shared) for file in rows.files]
+    found = [next(filter(None, map(dated, reversed(place.parts))), None) for place in places]
+    names = [one.name if one else _series(x) for one, x in zip(found, places, strict=True)]
+    if any(found) and all(names) and not _by_month(rows, found):
+        rows.frame = rows.frame.with_columns(name=pl.Series(names).gather(rows.frame["file"]))
     elif options.symbol:
         word = re.compile(rf"(?<![A-Z]){re.escape(options.symbol.upper())}(?![A-Z])")
-        others = np.array([not word.search(stem.upper()) for stem in stems])
+        others = np.array([not word.search(str(place).upper()) for place in places])
         rows.leave_out(others[rows.frame["file"].to_numpy()], "as they are another symbol's")
 
 
-def _by_month(rows: Rows, contracts: list[Dated]) -> bool:
+def _series(place: PurePath) -> str | None:
+    """Vendors put continuous series beside the contracts that they are made of."""
+    parts = (*place.parent.parts, place.stem)
+    return next((part for part in parts if CONTINUOUS.search(part.upper())), None)
+
+
+def _by_month(rows: Rows, contracts: list[Dated | None]) -> bool:
     """IF2401.csv may hold January 2024 of a continuous series, and not the January contract."""
     time = pl.col("time") // 86_400
     spans = rows.frame.group_by("file").agg(first=time.min() + 3, last=time.max() - 1)
     return (
         all(
-            contracts[file].expiry(day.year) == (day.year, day.month)
+            (contract := contracts[file]) and contract.expiry(day.year) == (day.year, day.month)
             for file, first, last in spans.iter_rows()
             for day in (day_date(min(first, last)), day_date(last))
         )
-        and len({contract.product for contract in contracts}) == 1
+        and len({contract.product for contract in contracts if contract}) == 1
     )
-
-
-def follow_main_contract(rows: Rows, days: Array) -> None:
-    """Where contracts trade side by side, keep each day the one with most volume the day before.
-
-    The choice never goes back to an earlier expiry, and the first day, with no day before it,
-    takes the nearest. So no day's choice depends on what happened on that day.
-    """
-    frame = rows.frame.with_columns(day=pl.Series(days), name=pl.col("name").fill_null(""))
-    clash = np.flatnonzero(np.diff(rows.time) == 0)[0] + 1
-    first_days = dict(frame.group_by("name").agg(pl.col("day").min()).iter_rows())
-    expiries = {n: c.expiry(day_date(d).year) for n, d in first_days.items() if (c := dated(n))}
-    if len(expiries) < len(first_days) or "volume" not in frame or not frame["volume"].sum():
-        raise BarError(
-            f"{rows.where(int(clash))}: several instruments or contracts trade side by side "
-            f"({_listed(sorted(first_days))}), and no volume and expiry tell the main one: "
-            f"choose one with --read symbol={max(first_days)}"
-        )
-    volumes: dict[int, dict[str, float]] = {}
-    for day, name, volume in frame.group_by("day", "name").agg(pl.sum("volume")).iter_rows():
-        volumes.setdefault(day, {})[name] = volume
-    chosen, held = {}, (0, 0)
-    yesterday: dict[str, float] = {}
-    for day, today in sorted(volumes.items()):
-        open_to = sorted((expiries[name], name) for name in today if expiries[name] >= held)
-        if open_to:
-            held, chosen[day] = max(open_to, key=lambda one: yesterday.get(one[1], 0))
-        yesterday = today
-    main = frame["day"].replace_strict(chosen, default=None, return_dtype=pl.String)
-    rows.leave_out(frame["name"].ne_missing(main), "as they are not of that day's main contract")

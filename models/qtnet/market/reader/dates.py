@@ -3,12 +3,15 @@
 import numpy as np
 import polars as pl
 
+from qtnet.compiled import Array
 from qtnet.market.calendar import calendar_of, day_date, day_number
 from qtnet.market.instrument import DAY_MINUTES, Instrument, session_minutes
 from qtnet.market.reader.options import ReadOptions
 from qtnet.market.reader.rows import Rows
 from qtnet.market.reader.spelling import ORDERS
 from qtnet.market.reader.times import DAY_MS
+
+_SAMPLE = 200_000
 
 
 def settle_date_order(rows: Rows, options: ReadOptions) -> None:
@@ -64,6 +67,7 @@ def settle_night_dates(rows: Rows, instrument: Instrument, options: ReadOptions)
         oldest_first = np.median(np.diff(rows.time)) > 0 if len(rows) > 1 else True
         back, ahead = (((turn == way) & same_date).sum() for way in (-1, 1))
         if not (back and not ahead if oldest_first else ahead and not back):
+            _refuse_nights_out_of_place(rows, day, evening)
             return
         rows.notes.append(
             "night bars are dated by their trading day, and were moved to the evening before; "
@@ -76,3 +80,24 @@ def settle_night_dates(rows: Rows, instrument: Instrument, options: ReadOptions)
     small_hours = minute <= max(end for start, end in opening if start < 0)
     moved = np.where(evening, eves[places], np.where(small_hours, eves[places] + 1, day))
     rows.set_time(rows.time + (moved - day) * DAY_MS)
+
+
+def _refuse_nights_out_of_place(rows: Rows, day: Array, evening: Array) -> None:
+    """Once such a file is sorted only its prices tell, and each night would replay the past."""
+    frame = rows.frame.head(_SAMPLE).with_columns(day=day[:_SAMPLE], evening=evening[:_SAMPLE])
+    keys = [name for name in ("file", "name", "day") if name in frame]
+    halves = frame.group_by(*keys, "evening").agg(
+        pl.col("open").get(pl.col("time").arg_min()), pl.col("close").get(pl.col("time").arg_max())
+    )
+    dates = halves.filter("evening").join(
+        halves.filter(~pl.col("evening")), keys, suffix="_of_day", nulls_equal=True
+    )
+    after_day = (dates["open"] - dates["close_of_day"]).abs()
+    before_day = (dates["open_of_day"] - dates["close"]).abs()
+    if (before_day < after_day).sum() > 2 * (before_day > after_day).sum() + 3:
+        raise rows.error(
+            evening.argmax(),
+            "each evening's prices lead into the morning of the same date, so night bars seem to "
+            "be dated by their trading day: give --read night_dates=trading-day, "
+            "or --read night_dates=calendar if they are not",
+        )

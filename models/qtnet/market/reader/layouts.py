@@ -8,11 +8,18 @@ from typing import Literal
 Marks = Literal["start", "end"]
 
 _START_NAMES = (
-    "opentime starttime start begin bob barstart timeperiodstart windowstart 开始时间 开盘时间"
+    "opentime starttime start begin bob barstart candlebegintime timeperiodstart windowstart "
+    "开始时间 开盘时间"
 )
 _END_NAMES = "endtime closetime end eob barend timeperiodend 结束时间 收盘时间"
 
-_QUOTED = "mid{0} {0}mid mid{0[0]} bid{0} {0}bid bid{0[0]}"
+_QUOTED = "px{0} mid{0} {0}mid mid{0[0]} bid{0} {0}bid bid{0[0]}"
+
+CONTRACT_NAMES = (
+    "contract contractcode contractname dominant dominantid dominantfuture mappingtscode "
+    "合约 合约代码"
+)
+"""Columns that name a contract whatever they hold; the others do only if they hold a dated one."""
 
 # Of two columns with one role, the name that comes first wins.
 NAMES = {
@@ -26,17 +33,15 @@ NAMES = {
     + _QUOTED.format("high"),
     "low": "low lowprice pricelow lowest lowestprice l min 最低 最低价 低 最低價 "
     + _QUOTED.format("low"),
-    "close": "close closeprice priceclose closing closingprice c last lastprice closelast latest "
-    "收盘 收盘价 收 最新价 收盤 收盤價 " + _QUOTED.format("close") + " price",
+    "close": "close closeprice priceclose closing closingprice c last lastprice closelast pxlast "
+    "latest 收盘 收盘价 收 最新价 收盤 收盤價 " + _QUOTED.format("close") + " price",
     "volume": "volume realvolume vol totalvolume basevolume volumetraded tradevolume volumefrom v "
-    "qty 成交量 成交数量 总手 量 tickvolume tickvol",
-    "contract": "contract contractcode contractname dominantid 合约 合约代码 symbol localsymbol "
+    "pxvolume qty 成交量 成交数量 总手 量 tickvolume tickvol",
+    "contract": f"{CONTRACT_NAMES} symbol localsymbol "
     "vtsymbol ticker code tscode orderbookid instrument instrumentid seccode underlying pair "
     "代码 期货代码 证券代码 股票代码 标的",
     "funding": "funding fundingrate 资金费率",
 }
-CONTRACT_NAMES = NAMES["contract"].split()[:6]
-"""Columns that name a contract whatever they hold; the others do only if they hold a dated one."""
 
 MARKS_BY_NAME: dict[str, Marks] = {
     **dict.fromkeys(_START_NAMES.split(), "start"),
@@ -97,6 +102,8 @@ def plain_name(cell: str) -> str:
 def role_of(cell: str) -> tuple[str, int] | None:
     """Give a header cell's role, and its rank among that role's names."""
     name = plain_name(cell)
+    if re.fullmatch("volume[a-z]{3,4}", name) and name not in _RANKS:
+        return "volume", len(_RANKS)  # as in Volume BTC
     return _RANKS.get(name) or _RANKS.get(re.sub("[a-z]", "", name))  # as in 开盘 Open
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from qtnet.compiled import Array
-from qtnet.market.bars import bar_length
+from qtnet.market.bars import MAX_BAR_MINUTES, bar_length
 from qtnet.market.blocks import where_pairs
+from qtnet.market.hours import trading_clock
+from qtnet.market.instrument import Instrument
 from qtnet.market.reader.layouts import Marks
-from qtnet.market.reader.options import MAX_BAR_MINUTES
 from qtnet.market.reader.rows import Rows
 
 _RUN, _SAMPLE = 20, 100_000
@@ -24,10 +25,10 @@ class Marking:
     firm: bool = True
 
 
-def find_length(rows: Rows) -> int:
+def find_length(rows: Rows, instrument: Instrument) -> int:
     """Read the length from the steps between times, which are in order."""
     time, longest = rows.time, 60 * MAX_BAR_MINUTES
-    minutes = bar_length(time[:_SAMPLE])
+    minutes = bar_length(instrument, time[:_SAMPLE])
     odd = where_pairs(time, lambda before, now: now - before != 60 * minutes) - 1
     steps = time[odd + 1] - time[odd]
     if len(odd) == len(time) - 1 and not (steps <= longest).any():
@@ -86,6 +87,8 @@ def bar_ends(time: Array, minutes: int, marks: Marks, sessions: Array) -> tuple[
     """Give each bar's end, and whether it is outside the hours. A close cuts a bar short."""
     step = 60 * minutes
     ends = time + (step if marks == "start" else 0)
+    if marks == "start" and minutes > 1:
+        _end_across_breaks(time, ends, minutes, sessions)
     outside = np.zeros(len(ends), bool)
     # Times are in order, so the few sessions are looked up among the many bars.
     shut = np.searchsorted(ends, sessions["end"][:-1], "right")
@@ -99,17 +102,28 @@ def bar_ends(time: Array, minutes: int, marks: Marks, sessions: Array) -> tuple[
     return ends, outside
 
 
+def _end_across_breaks(starts: Array, ends: Array, minutes: int, sessions: Array) -> None:
+    """Vendors that count minutes of trading run a bar through a break, up to the next bar."""
+    early = np.flatnonzero(ends[:-1] < starts[1:])
+    start, end, following = (
+        trading_clock(sessions, times) for times in (starts[early], ends[early], starts[early + 1])
+    )
+    through = early[(start < end) & (end < following) & (following <= start + minutes)]
+    session = np.searchsorted(sessions["start"], starts[through + 1]) - 1
+    ends[through] = np.minimum(starts[through + 1], sessions["end"][session])
+
+
 def _on_edges(time: Array, minutes: int, sessions: Array) -> tuple[Array, Array]:
     """List the times that stand at an opening, and those at a close.
 
     One counts only where the file stops at that edge too: a file that holds hours beyond the
-    instrument's has times on both edges, whatever they mark.
+    instrument's has times on both edges, whatever they mark. One row more is an auction's.
     """
     step = 60 * minutes
     opens = np.setdiff1d(sessions["start"], sessions["end"])
     closes = np.setdiff1d(sessions["end"], sessions["start"])
     return (
-        opens[_has(time, opens) & ~_has(time, opens - step)],
+        opens[_has(time, opens) & ~(_has(time, opens - step) & _has(time, opens - 2 * step))],
         closes[_has(time, closes) & ~_has(time, closes + step)],
     )
 

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field
 
+from qtnet.market.bars import MAX_BAR_MINUTES
 from qtnet.market.instrument import Frozen
 
-MAX_BAR_MINUTES = 240
 ROLES = ("time", "date", "open", "high", "low", "close", "volume", "contract", "funding")
 _AHEAD = re.compile(
     r"(?P<zone>.*?)(?:(?P<sign>[+-])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?)?"

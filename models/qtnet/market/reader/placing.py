@@ -7,7 +7,7 @@ import numpy as np
 from qtnet.compiled import Array
 from qtnet.market.hours import local_time, sessions_between
 from qtnet.market.instrument import Instrument
-from qtnet.market.reader.contracts import follow_main_contract
+from qtnet.market.reader.main_contract import follow_main_contract
 from qtnet.market.reader.marks import (
     Marking,
     bar_ends,
@@ -50,9 +50,10 @@ def settle_times(
     sessions = sessions_between(instrument, int(rows.time[0]), int(rows.time[-1]))
     if side_by_side:
         follow_main_contract(rows, _nearest_days(rows.time, sessions))
-    minutes = options.minutes or find_length(rows)
+    minutes = options.minutes or find_length(rows, instrument)
     if not (with_offsets or options.zone or options.outside_hours) and len(set(zones)) == 1:
-        _refuse_wrong_zone(rows, instrument, zones[0], better_zones(instrument, written, zones[0]))
+        better = better_zones(instrument, written, zones[0], minutes)
+        _refuse_wrong_zone(rows, instrument, zones[0], better)
     by_hours = marks_by_hours(rows.time, minutes, sessions)
     if not options.time_marks:
         _refuse_mixed_marks(rows, habits, change_of_marks(rows.time, minutes, sessions))

@@ -25,7 +25,10 @@ from qtnet.market.reader.options import ReadOptions
 from qtnet.market.reader.times import quick_spelling, read_times
 
 NUMBERS = (*PRICES, "volume", "funding")
-_NAMED_ZONE = re.compile(r"(?:UTC|GMT)[+-][\d:]+|[A-Za-z]+/[A-Z]\w+|(?<=[(\[])[A-Z]{1,3}T(?=[)\]])")
+_AHEAD_OF_UTC = re.compile(r"(?i)(?:utc|gmt)[ _]?(?P<sign>[+-])?(?P<hours>\d[\d:]*)")
+_NAMED_ZONE = re.compile(
+    r"[A-Za-z]+/[A-Z]\w+|(?<=[(\[])[A-Z]{1,3}T(?=[)\]])|(?i:(?<=[ _])(?:[ecp]s?t|ce[s]?t|jst)\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def read_table(grid: Grid, instrument: Instrument, options: ReadOptions) -> Tabl
         layout or (EPOCH_LAYOUT if written.epoch else None),
         MARKS_BY_NAME.get(plain_name(columns.name("time"))),
         written.zone or _zone_in_name(f"{columns.name('date')} {columns.name('time')}"),
-        bool(options.columns) or plain_name(columns.name("contract")) in CONTRACT_NAMES,
+        bool(options.columns) or plain_name(columns.name("contract")) in CONTRACT_NAMES.split(),
     )
     used = {role: columns.name(role) or f"column {place + 1}" for role, place in places.items()}
     unused = [name for n, name in enumerate(columns.header) if name and n not in places.values()]
@@ -128,6 +131,10 @@ def _refuse_other_headers(grid: Grid, cells: dict[str, pl.Series], frame: pl.Dat
 
 
 def _zone_in_name(name: str) -> str | None:
+    if ahead := _AHEAD_OF_UTC.search(name):
+        return f"UTC{ahead['sign'] or '+'}{ahead['hours']}"
     if named := _NAMED_ZONE.search(name):
-        return named[0]
+        return named[0] if "/" in named[0] else named[0].upper()
+    if re.search("北京|beijing", name, re.IGNORECASE):
+        return "Asia/Shanghai"
     return "UTC" if re.search("utc|gmt", name, re.IGNORECASE) else None

@@ -53,14 +53,14 @@ def move_to_utc(rows: Rows, zones: list[str]) -> None:
     rows.leave_out(time == 0, "as the clocks skipped its time when they went forward")
 
 
-def share_outside(instrument: Instrument, times: Array) -> float:
+def _share_outside(instrument: Instrument, times: Array, minutes: int) -> float:
     """Give the share of times that can neither start nor end a bar within the trading hours."""
     times = times[times > 0]
     if not len(times):
         return 1.0
     sessions = sessions_between(instrument, int(times.min()), int(times.max()))
     index = np.minimum(np.searchsorted(sessions["end"], times), len(sessions) - 1)
-    return float(np.mean(times < sessions["start"][index]))
+    return float(np.mean(times + 60 * minutes <= sessions["start"][index]))
 
 
 def sample_of(time: Array) -> Array:
@@ -70,13 +70,13 @@ def sample_of(time: Array) -> Array:
     )
 
 
-def better_zones(instrument: Instrument, written: Array, zone: str) -> list[str]:
+def better_zones(instrument: Instrument, written: Array, zone: str, minutes: int) -> list[str]:
     """List the zones, if any, in which far more of the written times lie in the trading hours."""
-    now = share_outside(instrument, _utc(written, zone))
+    now = _share_outside(instrument, _utc(written, zone), minutes)
     if now * len(written) < 3 or now < 0.01:
         return []
     zones = dict.fromkeys([instrument.zone, *_COMMON_ZONES.split()])
-    shares = {other: share_outside(instrument, _utc(written, other)) for other in zones}
+    shares = {other: _share_outside(instrument, _utc(written, other), minutes) for other in zones}
     enough = min(now / 4, min(shares.values()) + 0.002)
     return [other for other, share in shares.items() if share <= enough]
 
