@@ -18,8 +18,6 @@ from qtnet_service.routing.binance import BrokerError
 from qtnet_service.routing.store import schema
 from support.exchange import (
     CANCEL,
-    HANG,
-    HANG_UP,
     LOOK_UP,
     MARK,
     ORDER,
@@ -29,6 +27,7 @@ from support.exchange import (
     error,
 )
 from support.live import broker
+from support.loopback import HANG, HANG_UP
 from support.mortal import Mortal
 
 UNKNOWN = error(503, -1000, "An unknown error occurred.")

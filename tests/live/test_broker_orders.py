@@ -6,8 +6,9 @@ import pytest
 
 from qtnet_service.engine.controls import order_account
 from qtnet_service.routing.store import schema
-from support.exchange import HANG, HANG_UP, ORDER, POSITIONS, TRADES, error
+from support.exchange import ORDER, POSITIONS, TRADES, error
 from support.live import broker, sizes
+from support.loopback import HANG, HANG_UP
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from sqlalchemy import event
 from qtnet.errors import SettingError
 from qtnet_service.routing.store import schema
 from qtnet_service.routing.wiring import routing_runs
-from support.exchange import HANG, HANG_UP
 from support.live import START, Receiver, webhook
+from support.loopback import HANG, HANG_UP
 from support.servers import wait_for
 
 

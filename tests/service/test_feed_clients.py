@@ -9,7 +9,8 @@ from qtnet.market.instrument import load_instrument
 from qtnet_service.errors import FeedError
 from qtnet_service.feeds.binance import BinanceClient
 from qtnet_service.feeds.sina import SinaClient
-from support.feeds import HANG, BinanceStandIn, SinaStandIn, if_contracts, perpetual_bars
+from support.feeds import BinanceStandIn, SinaStandIn, if_contracts, perpetual_bars
+from support.loopback import HANG
 from support.market import IF, moment
 
 BTC = load_instrument("BTCUSDT")
@@ -69,6 +70,13 @@ def test_sina_changes_contract_at_the_open_of_the_day_before_expiry(sina, after)
     old, new = sina.contracts["IF2311"], sina.contracts["IF2312"]
     assert bars.rows[FIELDS].tolist() == between(old, first, eve) + between(new, eve, sina.now)
     assert len(bars) == (90 if after else 1022)
+
+
+def test_history_that_ends_on_a_contract_that_sina_has_forgotten_does_not_stop_the_feed(sina):
+    assert len(from_sina(sina, moment("2023-03-01 15:00"))) == 1022
+    del sina.contracts["IF2311"]
+    with pytest.raises(FeedError, match="no bars of IF2311"):  # these could still be had
+        from_sina(sina, moment("2023-11-15 14:00"), moment("2023-11-16 10:00:06"))
 
 
 def test_shuffled_repeated_and_stray_rows_give_the_same_bars(sina):

@@ -9,17 +9,12 @@ from itertools import groupby
 
 from qtnet.market.bars import PRICES
 from qtnet.money import PRICE_SCALE, price_text
-from support.feeds import StandIn
+from support.loopback import Loopback
 
 HEADER = "open_time,open,high,low,close,volume,close_time,quote_volume,count,a,b,ignore\n"
 
 
-class _Body(bytes):
-    def encode(self):
-        return self
-
-
-class ArchiveStandIn(StandIn):
+class ArchiveStandIn(Loopback):
     """Has a file for each month before `today`'s, and one for each day of that month before it.
 
     Files from 2025 on have a header and count microseconds. `faults` maps a part of a path to
@@ -27,7 +22,7 @@ class ArchiveStandIn(StandIn):
     """
 
     def __init__(self, bars, today, market="futures/um"):
-        super().__init__(today)
+        super().__init__()
         self.files, self.faults, self.requests = {}, {}, Counter()
         symbol = bars.instrument.feed_symbols.binance
         for label, rows in groupby(bars.rows, lambda row: _label(row["time"] - 60, today)):
@@ -49,7 +44,7 @@ class ArchiveStandIn(StandIn):
         checksum = f"{hashlib.sha256(content).hexdigest()}  {name}.zip\n"
         self.files[f"/data/{stem}.zip.CHECKSUM"] = checksum.encode()
 
-    def _reply(self, url, headers):
+    def answer(self, method, url, headers, _):
         path = url.path
         self.requests[path] += 1
         body = self.files.get(path)
@@ -58,7 +53,7 @@ class ArchiveStandIn(StandIn):
         if isinstance(fault, int):
             return fault, {}, ""
         sent = {"cut": body[:99], "changed": body[::-1], None: body}[fault]
-        return 200, {"Content-Length": len(body)}, _Body(sent)
+        return 200, {"Content-Length": len(body)}, sent
 
 
 def _label(time, today):

@@ -8,10 +8,10 @@ import hmac
 import json
 import threading
 from collections import defaultdict, deque
-from contextlib import suppress
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
+
+from support.loopback import Loopback
 
 KEY, SECRET = "MadeUpApiKey0123456789", "MadeUpSecretKey9876543210"
 TAKER_RATE, HALF_SPREAD = Decimal("0.0005"), Decimal(2)
@@ -19,7 +19,6 @@ TAKER_RATE, HALF_SPREAD = Decimal("0.0005"), Decimal(2)
 ORDER, LOOK_UP, CANCEL = (f"{method} /fapi/v1/order" for method in ("POST", "GET", "DELETE"))
 POSITIONS, TRADES = "GET /fapi/v3/positionRisk", "GET /fapi/v1/userTrades"
 TIME, MARK = "GET /fapi/v1/time", "GET /fapi/v1/premiumIndex"
-HANG, HANG_UP = "hang", "hang up"
 
 
 class Refusal(Exception):
@@ -29,45 +28,6 @@ class Refusal(Exception):
 
 def error(status, code, message="", **headers):
     return status, headers, json.dumps({"code": code, "msg": message})
-
-
-class Loopback:
-    """An HTTP server whose `answer` gives (status, headers, body), `HANG` or `HANG_UP`."""
-
-    def __init__(self):
-        self.released = threading.Event()
-        owner = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def handle_any(self):
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-                reply = owner.answer(self.command, urlsplit(self.path), self.headers, body)
-                if reply == HANG:
-                    owner.released.wait(60)
-                elif reply != HANG_UP:
-                    with suppress(OSError):
-                        self.send_response(reply[0])
-                        for name, value in reply[1].items():
-                            self.send_header(name.replace("_", "-"), value)
-                        self.end_headers()
-                        self.wfile.write(reply[2].encode())
-
-            do_GET = do_POST = do_DELETE = handle_any
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.released.set()
-        self._server.shutdown()
-        self._server.server_close()
 
 
 class Exchange(Loopback):

@@ -1,20 +1,16 @@
 """Loopback stand-ins for Sina and Binance, which give the documented replies, bad ones included."""
 
 import json
-import threading
 from collections import deque
-from contextlib import suppress
 from datetime import date
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from qtnet.market.bars import PRICES
 from qtnet.market.hours import local_time
 from qtnet.market.instrument import load_instrument
 from qtnet.market.synthetic import PlantedMarket
 from qtnet.money import PRICE_SCALE, price_text
-
-HANG = "hang"
+from support.loopback import Loopback
 
 
 def if_contracts(first_day=date(2023, 10, 30), days=20):
@@ -34,7 +30,7 @@ def perpetual_bars(first_day=date(2023, 10, 30), days=12):
     return bars
 
 
-class StandIn:
+class StandIn(Loopback):
     """Serves bars as of `now`, the forming one included with a price that will not last.
 
     Each of `faults` spoils one reply: it is `HANG`, (status, headers, body), or a function that
@@ -42,46 +38,17 @@ class StandIn:
     """
 
     def __init__(self, now):
+        super().__init__()
         self.now, self.faults, self.requests = now, deque(), []
-        self._stopping = threading.Event()
-        stand_in = self
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                status, headers, body = stand_in._reply(urlsplit(self.path), self.headers)
-                with suppress(OSError):
-                    self.send_response(status)
-                    for name, value in headers.items():
-                        self.send_header(name, value)
-                    self.end_headers()
-                    self.wfile.write(body.encode())
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._stopping.set()
-        self._server.shutdown()
-        self._server.server_close()
-
-    def _reply(self, url, headers):
+    def answer(self, method, url, headers, body):
         query = dict(parse_qsl(url.query))
         self.requests.append(query)
         try:
             fault = self.faults.popleft()
         except IndexError:
             fault = list
-        if fault == HANG:
-            self._stopping.wait(60)
-            return 504, {}, ""
-        return self.answer(url.path, query, headers, fault) if callable(fault) else fault
+        return self._serve(url.path, query, headers, fault) if callable(fault) else fault
 
     def _prices(self, row):
         forming = row["time"] > self.now
@@ -98,7 +65,7 @@ class SinaStandIn(StandIn):
         super().__init__(now)
         self.contracts = contracts
 
-    def answer(self, path, query, headers, change):
+    def _serve(self, path, query, headers, change):
         if "sina.com.cn" not in headers.get("Referer", ""):
             return 403, {}, "Forbidden"
         if not path.endswith("/jsonp.php/=/InnerFuturesNewService.getFewMinLine"):
@@ -122,7 +89,7 @@ class BinanceStandIn(StandIn):
         super().__init__(now)
         self.bars, self.funding_delay = bars, 0
 
-    def answer(self, path, query, headers, change):
+    def _serve(self, path, query, headers, change):
         if query["symbol"] != self.bars.instrument.feed_symbols.binance:
             return 400, {}, '{"code":-1121,"msg":"Invalid symbol."}'
         rows, first, limit = self.bars.rows, int(query["startTime"]) // 1000, int(query["limit"])

@@ -17,7 +17,8 @@ from qtnet_service.server import open_engine
 from qtnet_service.store import schema
 from qtnet_service.store.accounts import get_account
 from qtnet_service.store.instruments import update_stream
-from support.exchange import KEY, SECRET, Loopback
+from support.exchange import KEY, SECRET
+from support.loopback import Loopback
 from support.market import bars_at, moment
 
 BTC = load_instrument("BTCUSDT")

@@ -24,6 +24,10 @@ _ZONE = ZoneInfo("Asia/Shanghai")
 _STRAY_SECONDS = 366 * 86_400
 
 
+class _UnlistedError(FeedError):
+    """Sina has no bars at all of a contract."""
+
+
 class SinaClient:
     """Closed bars of the contract that the calendar picks for each day."""
 
@@ -51,7 +55,12 @@ class SinaClient:
         earlier, bars = self._contract_at(first), self._while_followed(bars, current)
         if earlier == current:
             return bars
-        before = self.contract_bars(earlier, now, newest_time or oldest - 1)
+        try:
+            before = self.contract_bars(earlier, now, newest_time or oldest - 1)
+        except _UnlistedError:
+            if first < oldest:  # past the feed's reach, so a gap whatever is done
+                return bars
+            raise
         rows = np.concatenate([self._while_followed(before, earlier).rows, bars.rows])
         contracts = {**before.contracts, **bars.contracts}
         return replace(bars, rows=rows.astype(bars.rows.dtype), contracts=contracts)
@@ -77,7 +86,7 @@ class SinaClient:
         try:
             listed = json.loads(body[body.index(b"(") + 1 : body.rindex(b")")])
             if listed is None:
-                raise FeedError(f"Sina has no bars of {contract}")
+                raise _UnlistedError(f"Sina has no bars of {contract}")
             rows = [(_seconds(row["d"]), *(row[key] for key in "ohlcv")) for row in listed]
             return np.array(rows, float).reshape(-1, len(ROW_FIELDS))
         except (ValueError, TypeError, KeyError) as error:
