@@ -12,6 +12,7 @@ from qtnet_service.retraining.job import Retraining
 from qtnet_service.retraining.settings import RetrainingSettings
 from qtnet_service.store.models import list_models
 from support.market import moment, planted
+from support.processes import Service
 from support.servers import wait_for
 from support.stored import account, alerts, on_sqlite
 
@@ -24,9 +25,16 @@ def retraining(engine, now="2023-11-11 06:00", **keys):
     return Retraining(engine, RetrainingSettings(instrument="IF", **keys), "IF")
 
 
-def children():
-    tasks = Path(f"/proc/{os.getpid()}/task").glob("*/children")
+def children(parent=None):
+    tasks = Path(f"/proc/{parent or os.getpid()}/task").glob("*/children")
     return {pid for task in tasks for pid in task.read_text().split()}
+
+
+def is_running(pid):
+    try:
+        return " Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
 
 
 @pytest.mark.parametrize(
@@ -80,7 +88,18 @@ def test_stopping_ends_the_training_process_and_leaves_the_retraining_owed(engin
     job, before = retraining(engine), children()
     thread = threading.Thread(target=job.tend)
     thread.start()
-    [pid] = wait_for(lambda: children() - before)
+    pids = wait_for(lambda: len(new := children() - before) == 2 and new)
     job.stop()
     thread.join()
-    assert (Path(f"/proc/{pid}").exists(), alerts(engine)) == (False, [])
+    assert (any(map(is_running, pids)), alerts(engine)) == (False, [])
+
+
+def test_a_killed_service_leaves_no_training_process_and_no_folder(engine, tmp_path):
+    feed_bars(engine, planted(90))
+    (temporary := tmp_path / "temporary").mkdir()
+    with Service(QTNET_RETRAINING='[{"instrument": "IF"}]', TMPDIR=temporary) as service:
+        wait_for(lambda: list(temporary.glob("qtnet-retraining-*/bars.parquet")), 120)
+        pids = wait_for(lambda: len(found := children(service.process.pid)) == 2 and found)
+        service.kill()
+    wait_for(lambda: not any(map(is_running, pids)))
+    assert not list(temporary.iterdir())

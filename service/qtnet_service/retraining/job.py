@@ -2,29 +2,24 @@
 
 import json
 import logging
-import os
-import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextlib import suppress
 from datetime import date
 from functools import partial
-from pathlib import Path
 
 from qtnet.errors import BarError, QTNetError
 from qtnet.market.hours import local_time
 from qtnet.policy.checkpoint import Checkpoint
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import UnavailableError
+from qtnet_service.retraining.keeper import Workshop, workshop
 from qtnet_service.retraining.settings import RetrainingSettings
 from qtnet_service.store.alerts import Alert, has_alert
 from qtnet_service.store.bars import load_bars, start_of_last_days
 from qtnet_service.store.models import add_model
-
-_NICENESS = 15
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +45,8 @@ class Retraining:
                 return
         log.info("retraining", extra={"instrument": self.symbol, "model": name})
         try:
-            with tempfile.TemporaryDirectory(prefix="qtnet-retraining-") as folder:
-                self._register(name, *self._train(Path(folder)))
+            with workshop() as shop:
+                self._register(name, *self._train(shop))
         except UnavailableError:
             raise
         except QTNetError as error:
@@ -62,17 +57,17 @@ class Retraining:
     def stop(self) -> None:
         self._stopping.set()
 
-    def _train(self, folder: Path) -> tuple[Checkpoint, str]:
-        settings, file = self._settings, folder / "bars.parquet"
-        run = partial(self._qtnet, time.monotonic() + 3600 * settings.timeout_hours)
+    def _train(self, shop: Workshop) -> tuple[Checkpoint, str]:
+        settings, file, model = self._settings, shop.folder / "bars.parquet", shop.folder / "model"
+        run = partial(self._qtnet, shop, time.monotonic() + 3600 * settings.timeout_hours)
         run("data", "export", file, "--instrument", self.symbol, "--from", self._first_day())
         options = [file, "--instrument", self._instrument_option, "--costs", settings.costs]
         options += ["--recipe", settings.recipe] if settings.recipe else []
         options += [f"--set={key}={value}" for key, value in settings.set.items()]
         sizes = [f"--{key}={getattr(settings, key)}" for key in ("folds", "seeds", "workers")]
         verdict = json.loads(run("evaluate", *options, *sizes, "--json"))["verdict"]
-        run("train", *options, "--out", folder / "model")
-        return Checkpoint.load(folder / "model"), verdict
+        run("train", *options, "--out", model)
+        return Checkpoint.load(model), verdict
 
     def _first_day(self) -> date:
         stream = self._engine.stream(self.symbol)
@@ -83,13 +78,8 @@ class Retraining:
             first = start_of_last_days(connection, self.symbol, days, newest)
             return load_bars(connection, stream, first, limit=1).day(0)
 
-    def _qtnet(self, deadline: float, *arguments: object) -> str:
-        """Run a command at low priority, in a process group that can be ended as a whole."""
-        command = [sys.executable, "-m", "qtnet_cli", *map(str, arguments)]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, process_group=0
-        ) as process:
-            os.setpriority(os.PRIO_PGRP, process.pid, max(_NICENESS, os.nice(0)))
+    def _qtnet(self, shop: Workshop, deadline: float, *arguments: object) -> str:
+        with shop.start([sys.executable, "-m", "qtnet_cli", *map(str, arguments)]) as process:
             while not self._stopping.is_set() and time.monotonic() < deadline:
                 with suppress(subprocess.TimeoutExpired):
                     output, errors = process.communicate(timeout=0.2)
@@ -97,7 +87,7 @@ class Retraining:
                         return output
                     cause = errors.strip().rpartition("\n")[2].removeprefix("qtnet: ")
                     raise TrainingError(cause or f"a command exited with {process.returncode}")
-            os.killpg(process.pid, signal.SIGKILL)
+            process.kill()  # any that it started end with the workshop
         raise TrainingError(f"it took over {self._settings.timeout_hours:g} hours")
 
     def _register(self, name: str, checkpoint: Checkpoint, verdict: str) -> None:
