@@ -140,15 +140,15 @@ def _margin_covers(
     """
     last = account.state["tape"]["last"]
     move = _MOVE_IN_A_SESSION if opens == last["time"] else _MOVE_OVER_A_BREAK
+    rows = np.array([last])
+    rows["time"], rows["funding"] = opens + 60, 0
+    if following:
+        rows["contract"] = contract_code(following)
+    bar = place_bars(instrument, rows, int(last["minutes"]), {})
     for factor in (1 - move, 1 + move):
-        rows = np.array([last])
-        rows["time"], rows["funding"] = opens + 60, 0
         for name in PRICES:
             rows[name] = round(last["close"] * factor)
         rows["high"] += 1  # a bar with no range could count as locked at a price limit
-        if following:
-            rows["contract"] = contract_code(following)
-        bar = place_bars(instrument, rows, int(last["minutes"]), {})
         marks = account.copy().advance(bar).marks
         if marks["position"][0] != account.state["orders"]["target"]:
             return False

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select, text
+from sqlalchemy import Connection, bindparam, func, select
 
 from qtnet_service.routing.store.schema import outbox, receivers
-from qtnet_service.store.rows import insert_if_new
+from qtnet_service.store.rows import insert_if_new, run
 
 # Both databases take this wording. Alerts have no account, and nulls never conflict.
-_PUT = text(
+_PUT = (
     "INSERT INTO outbox (id, webhook, account, body, due_at, expires_at, attempts)"
-    " VALUES (:id, :webhook, :account, :body, :due_at, :expires_at, 0)"
-    " ON CONFLICT (webhook, account) DO UPDATE"
-    " SET id = :id, body = :body, due_at = :due_at, expires_at = :expires_at, attempts = 0"
+    " VALUES (%s, %s, %s, %s, %s, %s, 0) ON CONFLICT (webhook, account) DO UPDATE"
+    " SET id = excluded.id, body = excluded.body, due_at = excluded.due_at,"
+    " expires_at = excluded.expires_at, attempts = 0"
 )
 _NEXT = (
     select(outbox.c.id, outbox.c.account, outbox.c.body, outbox.c.expires_at, outbox.c.attempts)
@@ -56,9 +56,8 @@ def put_message(
     connection: Connection, webhook: str, account: str | None, body: Any, due_at: int, expires: int
 ) -> None:
     """Queue a message. A target takes the place of its account's last."""
-    row = {"id": f"msg_{uuid.uuid4().hex}", "webhook": webhook, "account": account}
-    times = {"due_at": due_at, "expires_at": expires}
-    connection.execute(_PUT, row | times | {"body": json.dumps(body)})
+    row = f"msg_{uuid.uuid4().hex}", webhook, account, json.dumps(body), due_at, expires
+    run(connection, _PUT, row)
 
 
 def drop_message(connection: Connection, message: Message) -> None:

@@ -3,18 +3,19 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from sqlalchemy import BigInteger, Connection, bindparam, case, select
+from sqlalchemy import Connection, bindparam, select
 
 from qtnet_service.routing.store.schema import targets
+from qtnet_service.store.rows import run
 from qtnet_service.store.schema import accounts
 
 _ONE = select(targets).where(targets.c.account == bindparam("name"))
-_NEXT, _AT_LEAST = targets.c.sequence + 1, bindparam("at_least", type_=BigInteger)
-_REPLACE = (
-    targets.update()
-    .where(targets.c.account == bindparam("name"))
-    .values(sequence=case((_NEXT > _AT_LEAST, _NEXT), else_=_AT_LEAST))
-    .returning(targets.c.sequence)
+_NAMES = targets.c.keys()
+_PUT = (
+    f"INSERT INTO targets ({', '.join(_NAMES)}) VALUES ({', '.join(['%s'] * len(_NAMES))})"
+    " ON CONFLICT (account) DO UPDATE SET sequence = CASE WHEN excluded.sequence > targets.sequence"
+    " THEN excluded.sequence ELSE targets.sequence + 1 END, "
+    f"{', '.join(f'{name} = excluded.{name}' for name in _NAMES[2:])} RETURNING sequence"
 )
 
 
@@ -40,12 +41,8 @@ def find_target(connection: Connection, account: str) -> Target | None:
 
 def put_target(connection: Connection, target: Target) -> Target:
     """Store a target, with its sequence raised past that of the one that it replaces."""
-    values = vars(target) | {"name": target.account}
-    values["at_least"] = values.pop("sequence")
-    if sequence := connection.scalar(_REPLACE, values):
-        return replace(target, sequence=sequence)
-    connection.execute(targets.insert(), vars(target))
-    return target
+    [(sequence,)] = run(connection, _PUT, list(vars(target).values())).fetchall()
+    return replace(target, sequence=sequence)
 
 
 def expire_target(connection: Connection, account: str) -> int | None:
