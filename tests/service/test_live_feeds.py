@@ -6,7 +6,9 @@ import pytest
 
 from qtnet.account.terms import Terms
 from qtnet.backtest import backtest
+from qtnet.errors import SettingError
 from qtnet.market.calendar import calendar_of, contract_month
+from qtnet.market.frames import bars_frame
 from qtnet.market.instrument import load_instrument
 from qtnet.market.synthetic import PlantedMarket
 from qtnet.money import price_units
@@ -16,13 +18,18 @@ from qtnet_service.engine.trading import feed_bars
 from qtnet_service.engine.watch import watch_instruments
 from qtnet_service.errors import ConflictError
 from qtnet_service.feeds.schedule import open_feeds
-from qtnet_service.feeds.settings import LiveFeedSettings, PushSettings, SyntheticSettings
+from qtnet_service.feeds.settings import (
+    LiveFeedSettings,
+    PushSettings,
+    ReplaySettings,
+    SyntheticSettings,
+)
 from qtnet_service.store import schema
 from support.api import create, push
 from support.feeds import BinanceStandIn, SinaStandIn, if_contracts, perpetual_bars
 from support.ledger import assert_equals_backtest
-from support.market import IF, moment
-from support.servers import free_port
+from support.market import IF, moment, planted
+from support.servers import free_port, wait_for
 from support.stored import account, alerts, difference, on_postgresql, on_sqlite, rows
 
 BTC = load_instrument("BTCUSDT")
@@ -265,3 +272,19 @@ def test_pushed_and_live_bars_may_follow_each_other_but_replayed_ones_neither(en
         assert engine.stream("IF").source == table.kind
     with pytest.raises(ConflictError, match="already holds bars from push"):
         open_feeds(engine, [SyntheticSettings(kind="synthetic", instrument="IF", days=1)])
+
+
+@on_sqlite
+def test_a_replay_takes_the_readers_options(engine):
+    frame = bars_frame(planted(1)).drop("contract")
+    in_utc = frame["time"].dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    frame.with_columns(in_utc).write_csv("bars.csv")
+    keys = {"kind": "replay", "instrument": "IF", "file": "bars.csv", "speed": 1e9}
+    with pytest.raises(SettingError, match=r"`read` of IF's feed: zome"):
+        open_feeds(engine, [ReplaySettings(**keys, read={"zome": "UTC"})])
+    [feed] = open_feeds(
+        engine, [ReplaySettings(**keys, read={"zone": "UTC", "contract": "IF1601"})]
+    )
+    wait_for(lambda: feed.poll(engine) or len(rows(engine, schema.bars)) == 240)
+    stored = [(bar.time, bar.contract) for bar in rows(engine, schema.bars)]
+    assert stored == [(time, "IF1601") for time in planted(1).rows["time"]]

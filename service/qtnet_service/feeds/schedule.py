@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Protocol
 
+from qtnet.errors import SettingError
+from qtnet.market.bars import Bars
 from qtnet.market.instrument import Instrument
-from qtnet.market.reader import read_bars
 from qtnet.market.synthetic import PlantedMarket
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import ConflictError
@@ -55,11 +56,23 @@ def _make(engine: Engine, table: FeedSettings) -> Feed | None:
             url = str(table.url or BINANCE_URL)
             return LiveFeed("binance", BinanceClient(instrument, url, table.timeout_seconds))
         case ReplaySettings():
-            return ReplayFeed("replay", read_bars(table.file, instrument), table.speed)
+            return ReplayFeed("replay", _read(table, instrument), table.speed)
         case SyntheticSettings():
             bars = PlantedMarket().bars(instrument, table.days, table.seed)
             return ReplayFeed("synthetic", bars, table.speed)
     return None
+
+
+def _read(table: ReplaySettings, instrument: Instrument) -> Bars:
+    from qtnet.market.reader import ReadOptions, read_bars  # slow to import
+
+    try:
+        options = ReadOptions.checked(**table.read)
+    except SettingError as error:
+        raise SettingError(
+            f"settings: the `read` of {instrument.symbol}'s feed: {error}"
+        ) from error
+    return read_bars(table.file, instrument, options)
 
 
 def _set_source(engine: Engine, symbol: str, source: str) -> None:

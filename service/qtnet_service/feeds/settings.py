@@ -1,7 +1,7 @@
 """The `[[feeds]]` tables of the settings."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, HttpUrl
 
@@ -32,6 +32,8 @@ class ReplaySettings(Frozen):
     kind: Literal["replay"]
     instrument: str
     file: Path
+    # The keys of `ReadOptions`. Importing that here would load polars into every command.
+    read: dict[str, Any] = Field(default_factory=dict)
     speed: Speed = 60
 
 
