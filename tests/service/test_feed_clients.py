@@ -149,3 +149,9 @@ def test_a_funding_bar_waits_for_its_rate(binance):
     with pytest.raises(FeedError, match="not yet published"):
         from_binance(binance, paid_at - 60, paid_at + 5)
     assert from_binance(binance, paid_at - 60, paid_at + 21).rows["funding"].tolist() == [10_000]
+
+
+def test_a_funding_rate_that_never_comes_is_logged_and_the_bars_go_on(binance, caplog):
+    binance.funding_delay, paid_at = 9999, moment("2023-11-08 16:00", BTC)
+    assert len(from_binance(binance, paid_at - 60, paid_at + 602)) == 11
+    assert "no funding rate came for 2023-11-08T16:00" in caplog.text

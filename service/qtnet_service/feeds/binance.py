@@ -1,6 +1,7 @@
 """Binance USD-M minute bars of a perpetual, each with the funding rate paid at its close."""
 
 import json
+import logging
 
 import numpy as np
 
@@ -21,6 +22,8 @@ FUNDING_PATIENCE_SECONDS = 600
 _MOST_PAGES = 10  # in one call, which costs 100 of the 2,400 weight that a minute allows
 _HOUR, _DAY = 3600, 86_400
 _FUNDING_PERIOD = 8 * _HOUR  # some symbols pay more often, and so at these hours too
+
+log = logging.getLogger(__name__)
 
 
 class BinanceClient:
@@ -79,10 +82,15 @@ class BinanceClient:
             if after < time <= ends[-1]:
                 bars.rows["funding"][np.searchsorted(ends, time)] += rate
         due = _next_funding(sorted(rates), after)
-        if due <= ends[0] and now - due <= FUNDING_PATIENCE_SECONDS:
-            moment = local_time(self.instrument, due).isoformat()
+        if due > ends[-1]:
+            return bars
+        moment = local_time(self.instrument, due).isoformat()
+        if now - due > FUNDING_PATIENCE_SECONDS:
+            log.warning("%s: no funding rate came for %s, so none is paid", self._symbol, moment)
+            return bars
+        if due <= ends[0]:
             raise FeedError(f"Binance has not yet published the funding rate of {moment}")
-        return bars if now - due > FUNDING_PATIENCE_SECONDS else bars[ends < due]
+        return bars[ends < due]
 
     def _rates(self, first: int, last: int) -> dict[int, int]:
         # A funding time can lie a few milliseconds past its hour.
