@@ -1,4 +1,4 @@
-"""How the service is doing: fresh bars, readiness and Prometheus figures."""
+"""How the service is doing: readiness and Prometheus figures."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -7,9 +7,8 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from sqlalchemy import Connection
 
 from qtnet.account.risk import HALTED
-from qtnet.market.hours import trading_seconds
 from qtnet.money import MONEY_SCALE
-from qtnet_service.engine.trading import LATE_AFTER_SECONDS
+from qtnet_service.engine.freshness import lag_seconds
 from qtnet_service.engine.work import Engine
 from qtnet_service.errors import UnavailableError
 from qtnet_service.store.accounts import is_halted, list_accounts
@@ -18,19 +17,6 @@ from qtnet_service.store.instruments import Stream, list_streams
 
 MOST_ACCOUNTS_SHOWN = 10_000
 _FEED_STATES = ("ok", "stale", "failed")
-
-
-def lag_seconds(stream: Stream, now: int) -> int | None:
-    """Count the trading time since the newest bar ended; None before the first."""
-    if not stream.newest_time:
-        return None
-    return trading_seconds(stream.instrument, stream.newest_time, now)
-
-
-def is_stale(stream: Stream, now: int) -> bool:
-    """Tell whether a newer bar should have come by now. A replay's bars are always old."""
-    lag = lag_seconds(stream, now)
-    return lag is None or lag > 60 * (stream.bar_minutes or 1) + LATE_AFTER_SECONDS
 
 
 def check_ready(engine: Engine) -> None:

@@ -13,6 +13,7 @@ from qtnet.account.terms import Terms
 from qtnet.backtest import backtest
 from qtnet.market.bars import contract_code
 from qtnet.market.reader import read_bars
+from qtnet.policy.checkpoint import Checkpoint
 from qtnet.policy.strategy import load_strategy
 from qtnet_service.engine import trading
 from qtnet_service.events import STREAM
@@ -22,7 +23,7 @@ from support.ledger import assert_equals_backtest, every_item
 from support.market import as_json, bars_at, planted, random_checkpoint, real_file
 from support.processes import Service, qtnet, qtnet_json
 from support.servers import wait_for
-from support.stored import difference, on_sqlite
+from support.stored import alerts, difference, on_sqlite
 
 BARS = "/v1/instruments/IF/bars"
 
@@ -85,6 +86,18 @@ def test_a_minute_model_refuses_five_minute_bars_that_come_one_at_a_time(engine,
     create(http, "a", "model")
     replies = [http.post(BARS, json=[bar]) for bar in as_json(planted(1)[4:10:5])]
     assert (replies[1].status_code, "model works on 1-minute" in replies[1].text) == (422, True)
+
+
+@on_sqlite
+def test_a_model_that_trades_its_training_days_gives_one_alert(engine, http):
+    bars, made = planted(3), random_checkpoint()
+    for name, day in (("seen", bars.day(240)), ("unseen", bars.day(0) - timedelta(1))):
+        manifest = made.manifest.model_copy(update={"trained_until": day})
+        store_model(engine, name, Checkpoint.of(made.network, manifest))
+        create(http, name, name)
+    push(http, bars, size=100)
+    [(kind, message)] = alerts(engine)
+    assert (kind, message.split()[0]) == ("in-sample", "seen")
 
 
 def test_a_bar_that_fails_half_way_leaves_no_trace(http, monkeypatch):

@@ -13,8 +13,8 @@ from qtnet_service.api.schemas.accounts import Account, NewAccount, Position, St
 from qtnet_service.charts.series import recent_equity
 from qtnet_service.engine.accounts import open_account, switch_strategy
 from qtnet_service.engine.controls import Order, order_account
+from qtnet_service.engine.freshness import is_stale
 from qtnet_service.engine.work import Engine
-from qtnet_service.health import is_stale
 from qtnet_service.store import history
 from qtnet_service.store.accounts import get_account
 from qtnet_service.store.instruments import list_streams

@@ -11,9 +11,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from qtnet_service.api.context import Name, reading_account
 from qtnet_service.api.errors import documented
 from qtnet_service.api.schemas.accounts import Signal
+from qtnet_service.engine.freshness import is_stale
 from qtnet_service.engine.work import Engine, Work
 from qtnet_service.errors import UnavailableError
-from qtnet_service.health import is_stale
 
 TRUSTED_SECONDS = 0.04
 _PATIENCE_SECONDS = 30

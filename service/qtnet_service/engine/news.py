@@ -7,6 +7,7 @@ import numpy as np
 
 from qtnet.account.risk import HALT_REASONS, HALTED
 from qtnet.market.bars import Bars
+from qtnet.market.calendar import day_number
 from qtnet.market.hours import local_time
 from qtnet.money import money_text, price_text
 from qtnet.policy.signal import SIDE_NAMES
@@ -66,3 +67,18 @@ def halt_alerts(stepped: Stepped) -> Iterator[Alert]:
         reason = HALT_REASONS[stepped.marks["status"][member, -1]]
         message = f"{name} halted at {local_time(instrument, time)}: {reason}"
         yield Alert(f"halt:{name}:{time}", "halt", message, instrument.symbol, name)
+
+
+def in_sample_alerts(stepped: Stepped) -> Iterator[Alert]:
+    """Pushed history and replays can hand a model the very days that it learned from."""
+    strategy, days = stepped.group.strategy, stepped.bars.rows["day"]
+    if strategy.checkpoint is None:
+        return
+    first, last = (manifest := strategy.checkpoint.manifest).trained_from, manifest.trained_until
+    if days[0] <= day_number(last) and days[-1] >= day_number(first):
+        symbol = stepped.bars.instrument.symbol
+        message = (
+            f"{strategy.name} is trading {symbol} on days that it was trained on "
+            f"({first} to {last}), so its accounts' figures flatter it"
+        )
+        yield Alert(f"in-sample:{symbol}:{strategy.name}", "in-sample", message, symbol)

@@ -8,11 +8,12 @@ import numpy as np
 from qtnet.compiled import Array
 from qtnet.errors import BarError
 from qtnet.market.bars import Bars, make_bars
-from qtnet.market.hours import local_time, trading_seconds
+from qtnet.market.hours import local_time
 from qtnet_service.engine.desk import load_desk
+from qtnet_service.engine.freshness import is_late
 from qtnet_service.engine.gaps import find_gaps, gap_alert
 from qtnet_service.engine.lengths import with_length
-from qtnet_service.engine.news import account_events, bar_event, halt_alerts
+from qtnet_service.engine.news import account_events, bar_event, halt_alerts, in_sample_alerts
 from qtnet_service.engine.records import step_group
 from qtnet_service.engine.work import Desk, Engine, Work
 from qtnet_service.errors import ConflictError
@@ -20,7 +21,6 @@ from qtnet_service.store.accounts import postpone_accounts
 from qtnet_service.store.bars import STORED_FIELDS, append_bars, load_bars
 from qtnet_service.store.rows import insert_rows
 
-LATE_AFTER_SECONDS = 30
 _COMPARED = [*STORED_FIELDS, "contract"]
 
 
@@ -90,12 +90,12 @@ def _trade(work: Work, bars: Bars) -> None:
             f"these are {bars.minutes}-minute bars, but {bars.instrument.symbol} "
             f"runs on {stream.bar_minutes}-minute bars"
         )
-    desk, late = work.desk or _load_desk(work), _is_late(work, bars)
+    desk, late = work.desk or _load_desk(work), is_late(stream, bars, work.now)
     append_bars(connection, bars)
     work.bars = bars
     work.events.append(bar_event(bars))
     # Holes in a replay or in pushed history are the file's, and `qtnet data check` lists them.
-    watched = stream.live or (stream.feed_state and not _is_late(work, bars[-1:]))
+    watched = stream.live or (stream.feed_state and not is_late(stream, bars[-1:], work.now))
     if watched and (gaps := find_gaps(stream.newest_time, bars)):
         work.alert(gap_alert(bars, gaps))
     for group in desk.groups:
@@ -107,7 +107,7 @@ def _trade(work: Work, bars: Bars) -> None:
                 insert_rows(connection, table, columns)
             work.stepped.append(stepped)
             work.events += account_events(stepped)
-            for alert in halt_alerts(stepped):
+            for alert in (*halt_alerts(stepped), *in_sample_alerts(stepped)):
                 work.alert(alert)
         group.save(connection)
     work.kept_desk = Desk(desk.groups, bars.contract(-1))
@@ -117,19 +117,6 @@ def _load_desk(work: Work) -> Desk:
     newest = load_bars(work.connection, work.stream, work.stream.newest_time)
     groups = load_desk(work.connection, work.stream.instrument)
     return Desk(groups, newest.contract(-1) if len(newest) else None)
-
-
-def _is_late(work: Work, bars: Bars) -> bool:
-    """Tell whether these bars come too late for their signals to have been acted on."""
-    if work.stream.replayed:
-        return False
-    end = int(bars.rows["time"][0])
-    if len(bars) > 1 or work.now - end > 31 * 86_400:
-        return True
-    return (
-        work.now - end > LATE_AFTER_SECONDS
-        and trading_seconds(bars.instrument, end, work.now) > LATE_AFTER_SECONDS
-    )
 
 
 def _in_order(work: Work, columns: Mapping[str, Array]) -> Mapping[str, Array]:

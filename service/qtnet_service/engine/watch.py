@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from qtnet.market.calendar import calendar_of
 from qtnet.market.hours import local_time
+from qtnet_service.engine.freshness import is_stale
 from qtnet_service.engine.work import Engine, Work
-from qtnet_service.health import is_stale
 from qtnet_service.store.alerts import Alert, has_alert
 from qtnet_service.store.instruments import Stream, list_streams, update_stream
 

@@ -13,7 +13,7 @@ from qtnet.market.calendar import calendar_of, contract_month, day_date
 from qtnet.market.hours import sessions_between
 from qtnet.market.instrument import Instrument
 from qtnet_service.engine.desk import Group
-from qtnet_service.engine.trading import LATE_AFTER_SECONDS
+from qtnet_service.engine.freshness import LATE_AFTER_SECONDS
 from qtnet_service.engine.work import Work
 from qtnet_service.routing.store.targets import Target, find_target
 from qtnet_service.store.accounts import StoredAccount, get_account, is_halted

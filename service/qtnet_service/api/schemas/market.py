@@ -10,7 +10,7 @@ from qtnet.market.hours import sessions_between
 from qtnet.market.instrument import Instrument, session_minutes
 from qtnet.money import price_text
 from qtnet_service.api.schemas.values import Price, SymbolName, Time, time_text
-from qtnet_service.health import is_stale, lag_seconds
+from qtnet_service.engine.freshness import is_stale, lag_seconds
 from qtnet_service.store.instruments import Stream
 
 _EXAMPLE: dict[str, Any] = {
