@@ -29,6 +29,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app()
-    except QTNetError as error:
+    except (QTNetError, OSError) as error:
+        if isinstance(error, OSError) and error.filename is None:
+            raise
         print(f"qtnet: {' '.join(str(error).split())}", file=sys.stderr)
         sys.exit(2)

@@ -40,14 +40,10 @@ def read_options(contract: str | None, reading: list[str] | None) -> "ReadOption
 
 
 def read(file: Path, instrument: str, contract: str | None, reading: list[str] | None) -> "Bars":
-    """Read bars, and tell on standard error what is amiss with them."""
-    from qtnet.market.findings import bad_prints
+    """Read bars, and tell on standard error what is amiss with the file."""
     from qtnet.market.reader import read_file
 
     found = read_file(file, instrument, read_options(contract, reading))
     for warning in found.warnings:
         tell(f"Note: {warning}")
-    if suspects := bad_prints(found.bars):
-        first = f"{suspects[0].price} at {suspects[0].time.isoformat()}"
-        tell(f"Note: bad prints are traded as they stand: {len(suspects)} (first: {first})")
     return found.bars

@@ -60,7 +60,7 @@ def tables(
     for bar_file in filter(None, (file, source)):
         reporting.check_outputs(bar_file, *(out / name for name in ("tables.html", *paper.FILES)))
     bars = reading.read(file, instrument, contract, read)
-    other = reading.read(source, source_instrument, contract, read) if source else None
+    other = reading.read(source, source_instrument, None, read) if source else None
     with learning.running(workers, cluster) as runner:
         result = paper_tables(
             bars,

@@ -21,6 +21,7 @@ from qtnet.days import Day, as_day
 from qtnet.errors import BarError, SettingError
 from qtnet.market.bars import Bars
 from qtnet.market.calendar import ONE_DAY, day_number
+from qtnet.market.findings import price_doubts
 from qtnet.market.frames import local_times
 from qtnet.market.hours import local_time
 from qtnet.money import MONEY_SCALE, PRICE_SCALE, cents
@@ -142,8 +143,9 @@ class Backtest:
                 "week to the Monday after is treated as a roll. If they are all of one contract, "
                 "say so with --contract NAME."
             )
-        if instrument.perpetual and not rows["funding"].any():
-            yield "The bars carry no funding rates, so funding on this perpetual is not counted."
+        yield from price_doubts(self.bars)
+        if instrument.perpetual:
+            yield from self._funding_notes()
         days = rows[self.day_ends]
         if holes := int((days["previous_day"][1:] > days["day"][:-1]).sum()):
             yield (
@@ -157,6 +159,17 @@ class Backtest:
             yield f"The strategy never left its warm-up of {self.strategy.lines.n} whole days."
         elif not self.book["fills"] and marks["target"][:-1].any():
             yield "No position was opened: the capital does not cover its margin."
+        elif not self.book["fills"] and self.terms.equity_fraction and marks["side"][:-1].any():
+            yield "No position was opened: that fraction of equity is less than the smallest size."
+
+    def _funding_notes(self) -> Iterator[str]:
+        rows, days = self.bars.rows, self.metrics.days
+        # The first and the last day may be too short to hold a payment.
+        lacking = np.setdiff1d(rows["day"][self.day_ends[1:-1]], rows["day"][rows["funding"] != 0])
+        if not rows["funding"].any():
+            yield "The bars carry no funding rates, so funding on this perpetual is not counted."
+        elif len(lacking):
+            yield f"{len(lacking)} of these {days} days carry no funding rate, so none is counted."
 
     def _training_notes(self, manifest: Manifest) -> Iterator[str]:
         span = f"{manifest.trained_from} to {manifest.trained_until}"

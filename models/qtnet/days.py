@@ -16,6 +16,6 @@ def as_day(day: Day | None) -> date | None:
     if isinstance(day, datetime):
         return day.date()
     try:
-        return date.fromisoformat(day) if isinstance(day, str) else day
-    except ValueError:
+        return day if day is None or isinstance(day, date) else date.fromisoformat(day)
+    except (TypeError, ValueError):
         raise SettingError(f"{day!r} is not a date such as 2022-11-10") from None

@@ -11,12 +11,15 @@ from qtnet.errors import SettingError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of `path` only if the block succeeds."""
-    draft = path.with_name(f".{os.getpid()}-{path.name}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():
+            raise SettingError(f"cannot write {path}: it is a folder or a device, and no file")
+        target = Path(os.path.realpath(path))  # a link stays one
+        draft = target.with_name(f".{os.getpid()}-{target.name}")
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            draft.replace(path)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

@@ -58,7 +58,7 @@ def test_a_backtest_tells_of_rows_left_out_and_bad_prints():
     file = save("bars.csv", blemished())
     result = qtnet("backtest", file, "--instrument", "IF", "--strategy", "long", "--json")
     assert json.loads(result.stdout)["bars"] == 2636
-    assert "line 99" in result.stderr and "400.00 at 2023-10-25T10:31" in result.stderr
+    assert "line 99" in result.stderr and "400.00 at 2023-10-25T10:31" in result.stdout
 
 
 def test_check_says_which_end_it_took_even_where_chinese_cannot_be_shown():

@@ -63,7 +63,7 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         import ray
     except ImportError:
-        raise SettingError("--cluster needs Ray: pip install 'qtnet[cluster]'") from None
+        raise SettingError("--cluster needs Ray: pip install '.[cluster]'") from None
     ours = not ray.is_initialized()
     try:
         if ours:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from qtnet.errors import SettingError, describe
 from qtnet.market.instrument import Frozen
@@ -42,6 +42,8 @@ class BothActionSettings(Frozen):
 
 class Recipe(PaperSettings, BothActionSettings):
     """Every setting of one training run; the defaults are the paper's QTNet."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
     name: str = "qtnet"
     critic: Literal["paper", "both-actions"] = "paper"

@@ -14,6 +14,7 @@ from qtnet.money import PRICE_SCALE, price_text, price_units
 
 SPIKE_LEAST, SPIKE_MOVES = 0.02, 40
 LOCKED_MINUTES = 15
+LEAP = 1.25
 _SAMPLE = 20_000
 
 
@@ -99,6 +100,29 @@ def bad_prints(bars: Bars) -> list[BadPrint]:
             price = price_text(bar["high" if high else "low"])
             found.append(BadPrint(_end(bars, index), price, price_text(around[0])))
     return found
+
+
+def price_doubts(bars: Bars) -> list[str]:
+    """Tell of prices that could make a profit which nobody could have had."""
+    doubts = []
+    if suspects := bad_prints(bars):
+        first = f"{suspects[0].price} at {suspects[0].time.isoformat()}"
+        doubts.append(f"Bad prints are traded as they stand: {len(suspects)} (first: {first}).")
+    if len(leaps := where_pairs(bars.rows, _leaps)):
+        before, after = bars.rows["close"][leaps[0] - 1], bars.rows["open"][leaps[0]]
+        doubts.append(
+            f"The price leaps from {price_text(before)} to {price_text(after)} at "
+            f"{_end(bars, leaps[0]).isoformat()}, which counts as profit or loss. If that is a "
+            "split, or the start of another series, the figures are wrong."
+        )
+    return doubts
+
+
+def _leaps(before: Array, bar: Array) -> Array:
+    ratio = bar["open"] / before["close"]
+    return np.asarray(
+        ((ratio > LEAP) | (ratio < 1 / LEAP)) & (bar["contract"] == before["contract"])
+    )
 
 
 def _sample(rows: Array) -> Array:

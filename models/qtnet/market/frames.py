@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from qtnet.compiled import Array
+from qtnet.errors import SettingError
 from qtnet.files import replacing
 from qtnet.market.bars import PRICES, Bars
 from qtnet.market.instrument import Instrument
@@ -12,6 +13,7 @@ from qtnet.money import PRICE_SCALE
 
 END_TIME = "end_time"
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%:z"
+_OTHER_FORMATS = ".gz .z .zst .zstd .zip .bz2 .xz .xls .xlsx .feather .arrow .json"
 
 
 def local_times(instrument: Instrument, seconds: Array) -> pl.Series:
@@ -42,6 +44,8 @@ def write_bars(bars: Bars, path: Path) -> None:
 
 def write_frame(frame: pl.DataFrame, path: Path) -> None:
     """Write Parquet if the name ends in .parquet, and CSV otherwise."""
+    if path.suffix.lower() in _OTHER_FORMATS.split():
+        raise SettingError(f"cannot write {path}: give a name that ends in .csv or .parquet")
     with replacing(path) as draft:
         if path.suffix.lower() == ".parquet":
             frame.write_parquet(draft)

@@ -11,7 +11,7 @@ import polars as pl
 from qtnet.account.terms import Terms
 from qtnet.backtest import Backtest, backtest
 from qtnet.days import Day, as_day
-from qtnet.errors import SettingError
+from qtnet.errors import BarError, SettingError
 from qtnet.market.bars import Bars
 from qtnet.policy.checkpoint import Checkpoint
 from qtnet.policy.signal import NETWORK
@@ -109,6 +109,8 @@ def paper_tables(
     check_seeds(seeds)
     if source is not None:
         _check_source(bars, source, bar_minutes)
+    if chosen := {"name", "recipe", "critic"}.intersection(settings or {}):
+        raise SettingError(f"{min(chosen)}: the tables run the paper's recipes; --also adds others")
     terms = terms or Terms()
     markets = [_split(b, train_from, start, until) for b in (bars, source) if b is not None]
     recipes = {name: _variant(name, settings or {}) for name in ("ddpg", *_ABLATION)}
@@ -147,9 +149,16 @@ def _check_source(bars: Bars, source: Bars, bar_minutes: int | None) -> None:
 
 
 def _split(bars: Bars, train_from: Day, start: Day, until: Day) -> _Market:
-    kept = bars.until(as_day(until))
-    kept = kept[kept.count_before(as_day(train_from)) :]
-    (test,) = plan_folds(kept, as_day(start), 1)
+    train_from, start, until = as_day(train_from), as_day(start), as_day(until)
+    kept = bars.until(until)
+    kept = kept[kept.count_before(train_from) :]
+    if len(bars) and not 0 < kept.count_before(start) < len(kept):
+        raise BarError(
+            f"the {bars.instrument.symbol} bars run from {bars.day(0)} to {bars.day(-1)}, so they "
+            f"cannot be trained on from {train_from} and tested from {start} to {until}: "
+            "give other dates with --train-from, --from and --until"
+        )
+    (test,) = plan_folds(kept, start, 1)
     return _Market(kept, kept[: test.first], test.start)
 
 

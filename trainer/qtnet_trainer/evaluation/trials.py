@@ -2,12 +2,19 @@
 
 from qtnet.compiled import cache_root
 from qtnet.files import replacing
+from qtnet.market.bars import Bars
 from qtnet_trainer.jobs import digest
 
+_FIRST_BARS = 20
 
-def count_trial(data: str, *settings: object) -> int:
-    """Record a finished evaluation of the bars with this digest, and count the different ones."""
-    folder = cache_root() / "trials" / data
+
+def count_trial(bars: Bars, *settings: object) -> int:
+    """Record a finished evaluation, and count the different ones of bars that begin as these do.
+
+    So neither a file that has grown nor a change of the instrument's fees starts the count again.
+    """
+    folder = cache_root() / "trials" / digest(bars.rows[["time", "close"]][:_FIRST_BARS].tolist())
+    settings = (bars.instrument, *settings)
     with replacing(folder / f"{digest(*settings)}.txt") as draft:
         draft.write_text(f"{settings}\n", "utf-8")
     return sum(not path.name.startswith(".") for path in folder.iterdir())

@@ -60,12 +60,13 @@ def evaluate(
 
     # The lower median: no seed is chosen for doing well, and one training can be expected to match.
     shown = sorted(range(seeds), key=lambda seed: rank(runs[seed]))[(seeds - 1) // 2]
-    data = bars_digest(bars)
-    tried = count_trial(data, recipe, terms, plan, seeds, bar_minutes or bars.minutes)
+    walk = as_day(start), as_day(until), folds, seeds
+    tried = count_trial(bars, recipe, terms, walk, bar_minutes or bars.minutes)
     fold_starts = [fold.first - plan[0].first for fold in plan[1:]]
     sides = runs[shown].marks["side"]
     judgement = judge(kept, sides, terms, trials=trials or tried, fold_starts=fold_starts)
     lines = [strategy.lines for strategy in tuned]
+    data = bars_digest(bars)
     return Evaluation(recipe, data, plan, models, runs, shown, judgement, baselines, lines)
 
 

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from mmap import ACCESS_COPY, mmap
+from os.path import expanduser
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,7 @@ def read_file(
     options = options or ReadOptions()
     if not isinstance(instrument, Instrument):
         instrument = load_instrument(instrument)
-    rows, habits, (used, unused) = _gather(Path(path).expanduser(), instrument, options)
+    rows, habits, (used, unused) = _gather(Path(expanduser(path)), instrument, options)
     leave_out_spreads(rows)
     settle_date_order(rows, options)
     keep_sound(rows, options)

@@ -25,9 +25,17 @@ class Marking:
     firm: bool = True
 
 
-def find_length(rows: Rows, instrument: Instrument) -> int:
+def find_length(rows: Rows, instrument: Instrument, given: int | None) -> int:
     """Read the length from the steps between times, which are in order."""
     time, longest = rows.time, 60 * MAX_BAR_MINUTES
+    if given:
+        if len(time) > 1 and (step := np.median(np.diff(time[:_SAMPLE])) // 60) < given:
+            raise rows.error(
+                0,
+                f"bars are {step:g} minutes apart, so they cannot be {given} long: leave out "
+                f"--read minutes, and merge them for a strategy with --bar-minutes {given}",
+            )
+        return given
     minutes = bar_length(instrument, time[:_SAMPLE])
     odd = where_pairs(time, lambda before, now: now - before != 60 * minutes) - 1
     steps = time[odd + 1] - time[odd]

@@ -50,7 +50,7 @@ def settle_times(
     sessions = sessions_between(instrument, int(rows.time[0]), int(rows.time[-1]))
     if side_by_side:
         follow_main_contract(rows, _nearest_days(rows.time, sessions))
-    minutes = options.minutes or find_length(rows, instrument)
+    minutes = find_length(rows, instrument, options.minutes)
     if not (with_offsets or options.zone or options.outside_hours) and len(set(zones)) == 1:
         better = better_zones(instrument, written, zones[0], minutes)
         _refuse_wrong_zone(rows, instrument, zones[0], better)
