@@ -22,11 +22,8 @@ def check_outputs(source: Path, *paths: Path | None) -> None:
         if places.count(path.resolve()) > 1:
             raise SettingError(f"cannot write {path}: another output has the same name")
         folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
-        if (
-            (path.exists() and not path.is_file())
-            or not folder.is_dir()
-            or not os.access(folder, os.W_OK)
-        ):
+        taken = path.exists() and not path.is_file()
+        if taken or not folder.is_dir() or not os.access(folder, os.W_OK):
             raise SettingError(f"cannot write {path}: give a file's name in a writable folder")
         if path.exists() and source.exists() and path.samefile(source):
             raise SettingError(f"cannot write {path}: it is the file of bars")

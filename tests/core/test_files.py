@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 
@@ -11,10 +10,7 @@ def test_a_link_is_written_through(tmp_path):
     (tmp_path / "link").symlink_to("file")
     with replacing(tmp_path / "link") as draft:
         draft.write_text("new")
-    assert ((tmp_path / "link").readlink(), (tmp_path / "file").read_text()) == (
-        Path("file"),
-        "new",
-    )
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "file").read_text() == "new"
 
 
 def test_a_pipe_is_never_replaced_by_a_file(tmp_path):

@@ -15,7 +15,7 @@ from support.archive import ArchiveStandIn
 from support.feeds import SinaStandIn, if_contracts, perpetual_bars
 from support.market import IF, moment
 from support.processes import assert_refused, qtnet
-from support.saving import save, table
+from support.saving import HEADER, named, save, table
 
 COINS = perpetual_bars(date(2024, 12, 29), 6)
 FIRST, TODAY, OUT = date(2024, 12, 29), date(2025, 2, 10), Path("coins.csv")
@@ -93,6 +93,12 @@ def test_sinas_bars_are_added_day_after_day_across_a_roll():
         ours, theirs = (x.until(day)[x.count_before(day) :] for x in (bars, contracts[name]))
         assert ours.rows["close"].tolist() == theirs.rows["close"].tolist()
         assert ours.contract(0) == name
+
+
+def test_one_products_bars_are_never_added_to_anothers_file():
+    file = save("IC.csv", named("IC2311", header=f"end_{HEADER},contract"))
+    with SinaStandIn(if_contracts(), 0) as sina, pytest.raises(BarError, match="'IC2311'"):
+        fetch_sina(file, IF, sina.url, moment("2023-11-14 10:00"))
 
 
 def test_a_file_of_another_layout_is_never_rewritten():

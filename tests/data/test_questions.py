@@ -283,7 +283,20 @@ def test_a_row_with_a_bad_price_is_left_out_with_a_warning(cell):
 
 
 @pytest.mark.parametrize(
-    "name", ["IF0", "IF01", "IFL8", "IF1!", "IF888", "IF9999.CCFX", "KQ.m@CFFEX.IF", "IF主连", "IF"]
+    "name",
+    [
+        "IF0",
+        "IF01",
+        "IFL8",
+        "IF1!",
+        "IF888",
+        "IF9999.CCFX",
+        "KQ.m@CFFEX.IF",
+        "IF主连",
+        "IF",
+        "IF.CFE",
+        "IF_main",
+    ],
 )
 def test_a_continuous_series_is_no_contract_so_its_rolls_earn_nothing(name):
     assert not read_bars(save("bars.csv", named(name, header=HEADER + ",contract")), "IF").contracts

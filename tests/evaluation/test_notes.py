@@ -29,6 +29,13 @@ def test_a_split_is_noted_and_a_roll_is_not(roll):
     assert ("The price leaps" in notes(bars)) is not roll
 
 
+@pytest.mark.parametrize("days", [60, 260])
+def test_one_contract_that_lasts_over_a_year_is_doubted(days):
+    bars = planted(days)
+    bars = replace(bars, contracts=dict.fromkeys(bars.contracts, "mine"))
+    assert ("all taken as the one contract 'mine'" in notes(bars)) is (days == 260)
+
+
 def test_days_without_funding_are_counted():
     bars = changed(planted(6, 0, load_instrument("BTCUSDT")))
     bars.rows["funding"][479::480] = 10_000

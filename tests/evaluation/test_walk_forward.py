@@ -2,6 +2,7 @@ import json
 import os
 from dataclasses import replace
 from datetime import timedelta
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -118,7 +119,9 @@ def test_each_new_setting_tried_on_the_same_bars_deflates_the_next_result():
     counts = [trials(bars, QUICK), trials(bars, other), trials(bars, QUICK)]
     assert counts == [1, 2, 2]
     assert (trials(planted(12, 1), QUICK), trials(bars, QUICK, trials=50)) == (1, 50)
-    cheaper = replace(bars, instrument=bars.instrument.model_copy(update={"slippage_points": 0}))
+    cheaper = replace(
+        bars, instrument=bars.instrument.model_copy(update={"slippage_points": Decimal(0)})
+    )
     shorter = bars[:-240]
     assert (trials(shorter, QUICK), trials(cheaper, QUICK)) == (counts[-1], counts[-1] + 1)
 

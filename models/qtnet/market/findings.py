@@ -10,11 +10,13 @@ from qtnet.market.bars import Bars
 from qtnet.market.blocks import where_pairs
 from qtnet.market.calendar import day_date
 from qtnet.market.hours import local_time, open_sessions
+from qtnet.market.synthetic import CONTRACT as MADE_UP
 from qtnet.money import PRICE_SCALE, price_text, price_units
 
 SPIKE_LEAST, SPIKE_MOVES = 0.02, 40
 LOCKED_MINUTES = 15
 LEAP = 1.25
+CONTRACT_DAYS = 366
 _SAMPLE = 20_000
 
 
@@ -115,14 +117,20 @@ def price_doubts(bars: Bars) -> list[str]:
             f"{_end(bars, leaps[0]).isoformat()}, which counts as profit or loss. If that is a "
             "split, or the start of another series, the figures are wrong."
         )
+    name, days = bars.contract(0), (bars.day(-1) - bars.day(0)).days
+    one_contract = len(bars.contracts) == 1 and name not in (None, MADE_UP)
+    if bars.instrument.expiry and one_contract and days > CONTRACT_DAYS:
+        doubts.append(
+            f"These {days} days are all taken as the one contract {name!r}. If they are spliced "
+            "from several, each roll's jump counts as profit or loss: name no contract."
+        )
     return doubts
 
 
 def _leaps(before: Array, bar: Array) -> Array:
     ratio = bar["open"] / before["close"]
-    return np.asarray(
-        ((ratio > LEAP) | (ratio < 1 / LEAP)) & (bar["contract"] == before["contract"])
-    )
+    same = bar["contract"] == before["contract"]
+    return np.asarray(((ratio > LEAP) | (ratio < 1 / LEAP)) & same)
 
 
 def _sample(rows: Array) -> Array:

@@ -33,6 +33,8 @@ def collected(path: Path, instrument: Instrument) -> list[Bars]:
             f"{path} is not as QTNet writes it, and adding bars would rewrite it: make a copy to "
             f"add to with: qtnet data convert {path} NEW.csv --instrument {instrument.symbol}"
         )
+    if reading.notes:
+        raise BarError(f"nothing is added to {path}: {reading.notes[0]}")
     if reading.bars.minutes != 1:
         raise BarError(f"{path} holds bars of {reading.bars.minutes} minutes, and these are of 1")
     return [reading.bars]

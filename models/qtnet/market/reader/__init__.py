@@ -75,7 +75,8 @@ def read_file(
     options = options or ReadOptions()
     if not isinstance(instrument, Instrument):
         instrument = load_instrument(instrument)
-    rows, habits, (used, unused) = _gather(Path(expanduser(path)), instrument, options)
+    path = Path(expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
+    rows, habits, (used, unused) = _gather(path, instrument, options)
     leave_out_spreads(rows)
     settle_date_order(rows, options)
     keep_sound(rows, options)

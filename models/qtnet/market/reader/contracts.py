@@ -57,7 +57,9 @@ def name_contracts(rows: Rows, instrument: Instrument, options: ReadOptions, nam
 def _contract(name: str, instrument: Instrument, named: bool) -> str | None:
     if found := dated(name):
         return found.name
-    continuous = CONTINUOUS.search(name.upper()) or name.upper() == instrument.symbol.upper()
+    # With no date in it, IF.CFE or IF_main is the product, and none of its contracts.
+    undated = rf"\D*(?<![A-Z]){re.escape(instrument.symbol.upper())}(?![A-Z])\D*"
+    continuous = CONTINUOUS.search(name.upper()) or re.fullmatch(undated, name.upper())
     return name[:64] if named and name.isprintable() and not continuous else None
 
 
