@@ -67,6 +67,11 @@ def test_long_bars_are_measured_in_minutes_of_trading(instrument, minutes, writt
     assert (bars.minutes, clocks(bars)) == (minutes, ends.split() * 3)
 
 
+def test_a_change_to_bars_too_long_for_many_to_fit_in_a_session_is_asked_about():
+    with pytest.raises(BarError, match="30 minutes long from here, but 1 elsewhere"):
+        read(table(rows=ROWS[:960] + ROWS[989::30]))
+
+
 def test_five_minute_bars_in_a_wrong_zone_are_asked_about_their_zone():
     text = table(time=lambda time: f"{time.astimezone(UTC):%F %T}", rows=ROWS[4::5])
     with pytest.raises(BarError, match="--read zone=UTC"):
@@ -123,7 +128,9 @@ def test_a_folder_for_each_contract_names_it():
     assert (bars.contract(719), bars.contract(720)) == ("IF2311", "IF2312")
 
 
-@pytest.mark.parametrize("names", [("IF_min1_a", "IF_min1_b"), ("Jan24", "Jun24")])
+@pytest.mark.parametrize(
+    "names", [("IF_min1_a", "IF_min1_b"), ("Jan24", "Jun24"), ("IF_Q1", "IF_Q2")]
+)
 def test_files_that_only_look_like_contracts_name_none(names):
     halves = zip(names, (ROWS[:720], ROWS[720:]), strict=True)
     assert not read_bars(folder({f"{n}.csv": table(rows=x) for n, x in halves}), "IF").contracts

@@ -1,7 +1,7 @@
 """Tell instruments and contracts apart, by a column or by the names of files."""
 
 import re
-from os.path import commonpath
+from itertools import takewhile
 from pathlib import PurePath
 
 import numpy as np
@@ -114,8 +114,10 @@ def _name_by_file(rows: Rows, options: ReadOptions) -> None:
     rows.frame = rows.frame.drop("name", strict=False)
     if len(rows.files) == 1:
         return
-    shared = commonpath([PurePath(file).parent for file in rows.files])
-    places = [PurePath(file).relative_to(shared) for file in rows.files]
+    paths = [PurePath(file) for file in rows.files]
+    levels = zip(*(path.parent.parts for path in paths), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
+    places = [PurePath(*path.parts[shared:]) for path in paths]
     found = [next(filter(None, map(dated, reversed(place.parts))), None) for place in places]
     names = [one.name if one else _series(x) for one, x in zip(found, places, strict=True)]
     if any(found) and all(names) and not _by_month(rows, found):

@@ -7,7 +7,7 @@ import numpy as np
 from qtnet.compiled import Array
 from qtnet.market.bars import MAX_BAR_MINUTES, bar_length
 from qtnet.market.blocks import where_pairs
-from qtnet.market.hours import trading_clock
+from qtnet.market.hours import open_sessions, trading_clock
 from qtnet.market.instrument import Instrument
 from qtnet.market.reader.layouts import Marks
 from qtnet.market.reader.rows import Rows
@@ -27,7 +27,7 @@ class Marking:
 
 def find_length(rows: Rows, instrument: Instrument, given: int | None) -> int:
     """Read the length from the steps between times, which are in order."""
-    time, longest = rows.time, 60 * MAX_BAR_MINUTES
+    time = rows.time
     if given:
         if len(time) > 1 and (step := np.median(np.diff(time[:_SAMPLE])) // 60) < given:
             raise rows.error(
@@ -38,17 +38,19 @@ def find_length(rows: Rows, instrument: Instrument, given: int | None) -> int:
         return given
     minutes = bar_length(instrument, time[:_SAMPLE])
     odd = where_pairs(time, lambda before, now: now - before != 60 * minutes) - 1
-    steps = time[odd + 1] - time[odd]
-    if len(odd) == len(time) - 1 and not (steps <= longest).any():
+    if len(odd) == len(time) - 1 and not (np.diff(time) <= 60 * MAX_BAR_MINUTES).any():
         raise rows.error(
             0,
             f"no two bars lie within {MAX_BAR_MINUTES} minutes of each other, and daily bars are "
             "not read: if these are shorter ones, give their length with --read minutes=1",
         )
-    odd, steps = odd[steps <= longest], steps[steps <= longest]
+    sessions = open_sessions(instrument, int(time[0]), int(time[-1]))
+    steps = trading_clock(sessions, time[odd + 1]) - trading_clock(sessions, time[odd])
+    other_length = (steps > 0) & (steps != minutes) & (steps <= MAX_BAR_MINUTES)
+    odd, steps = odd[other_length], steps[other_length]
     changes = np.cumsum((np.diff(steps, prepend=0) != 0) | (np.diff(odd, prepend=0) != 1))
     if (runs := changes[_RUN:] == changes[:-_RUN]).any():
-        index, other = odd[runs.argmax()], steps[runs.argmax()] // 60
+        index, other = odd[runs.argmax()], steps[runs.argmax()]
         raise rows.error(
             index,
             f"bars are {other} minutes long from here, but {minutes} elsewhere: keep "

@@ -19,8 +19,8 @@ SPLICED = re.compile(
     rf"(?<![A-Z0-9])({_SERIES})(?![A-Z0-9])|[@!]|=F|主力|主连|连续|HOT|\.[CVN]\.\d"
 )
 CONTINUOUS = re.compile(rf"{SPLICED.pattern}|=|指数")
-# ES_M1.csv holds minutes, and no June contract; nor is Aug23.csv one of AU.
-_LOOKALIKE = re.compile(rf"{_SERIES}|.*_(M1|M5|M15|M30|H1|H4)|(.?MIN|JAN|JUN|AUG|NOV)\d+")
+# ES_M1.csv holds minutes and ES_Q1.csv a quarter; nor is Aug23.csv a contract of AU.
+_LOOKALIKE = re.compile(rf"{_SERIES}|.*_([A-Z]\d|M15|M30)|(.?MIN|JAN|JUN|AUG|NOV)\d+")
 
 
 @dataclass(frozen=True)
