@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
@@ -32,10 +33,13 @@ def compiled(function: Function) -> Function:
 
 
 def compiled_entry(function: Function) -> Function:
-    """Compile a function that Python calls, and cache it on disk."""
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())
+    """Compile a function that Python calls, and cache it on disk if we may write there."""
+    folder = _cache_folder()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=os.access(folder, os.W_OK), **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = theirs
 

@@ -37,8 +37,11 @@ def test_the_wheel_holds_every_file_of_the_package(installed, package):
     assert files(installed / package.name) == files(package)
 
 
-def test_the_wheel_backtests_and_serves_and_writes_nothing_where_it_lies(installed, monkeypatch):
-    before = files(installed)
+def test_the_wheel_runs_with_no_cache_and_writes_nothing_where_it_lies(installed, monkeypatch):
+    before = set(installed.rglob("*"))
+    Path("not-a-folder").touch()  # as for a system user with no home
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("not-a-folder").resolve()))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setenv("PYTHONPATH", str(installed))
     monkeypatch.setattr("support.processes.QTNET", [installed / "bin" / "qtnet"])
     where = [sys.executable, "-c", "import qtnet; print(qtnet.__file__)"]
@@ -51,7 +54,7 @@ def test_the_wheel_backtests_and_serves_and_writes_nothing_where_it_lies(install
     with Service() as service:
         for path in ("/", "/static/main.js", "/docs", "/v1/accounts"):
             service.http.get(path).raise_for_status()
-    assert files(installed) == before
+    assert set(installed.rglob("*")) == before
 
 
 def distribution(requirement):
