@@ -48,6 +48,11 @@ def demo(
     if bool(bars) != bool(instrument):
         raise SettingError("give --bars and --instrument together, or neither")
     settings = load_settings()
+    if settings.feeds or settings.live.accounts:
+        raise SettingError(
+            "the settings have feeds or live routes, which a demo must not run: use `qtnet serve`, "
+            "or start the demo in another folder"
+        )
     with server.listen(host, 0 if train_only else port) as listener:
         if bars and instrument:
             chosen = Demo.of(reading.read(bars, instrument, contract, read))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from qtnet.errors import SettingError
 from qtnet_cli import options
 from qtnet_cli.output import print_json
 
@@ -35,6 +36,8 @@ def verify(
     database, verdicts = open_database(), []
     with database.reading() as connection:
         names = [a.name for a in list_accounts(connection)] if account is None else [account]
+    if not names:
+        raise SettingError(f"{database.name} has no accounts: is it the service's database?")
     for name in names:
         with database.reading() as connection:
             verdicts.append(verify_account(connection, name))
@@ -43,8 +46,6 @@ def verify(
     agrees = not any(verdict.difference for verdict in verdicts)
     if as_json:
         print_json({"agrees": agrees, "accounts": list(map(asdict, verdicts))})
-    elif not verdicts:
-        print(f"{database.name} has no accounts")
     raise typer.Exit(0 if agrees else 1)
 
 
@@ -53,7 +54,8 @@ def backup(file: Annotated[Path, typer.Argument(help="The new file to write.")])
     """Copy the whole database into one file. The service can go on running."""
     from qtnet_service.store.backup import back_up
 
-    print(f"Wrote {back_up(open_database(), file)} rows to {file}")
+    database = open_database()
+    print(f"Wrote {back_up(database, file)} rows of {database.name} to {file}")
 
 
 @app.command()

@@ -1,8 +1,10 @@
+import json
 import socket
 
 import pytest
 
 from qtnet.market.frames import bars_frame, write_frame
+from support.live import Receiver, webhook
 from support.market import planted, random_checkpoint
 from support.processes import assert_refused, qtnet
 from support.servers import free_port
@@ -51,3 +53,15 @@ def test_an_unreachable_database_gives_one_line_without_its_password(leaves_noth
     result = qtnet("serve", "--port", 0, QTNET_DATABASE_URL=url)
     assert_refused(result, "cannot use the database", "refused")
     assert "hunter2" not in result.stderr
+
+
+@pytest.mark.parametrize("command", ["backup copy.db", "verify"])
+def test_the_wrong_database_is_neither_backed_up_nor_said_to_agree(tmp_path, command):
+    assert_refused(qtnet(*command.split()), "qtnet.db", "is it the service's database?")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_the_demo_runs_none_of_a_users_live_routes(leaves_nothing):
+    with Receiver() as receiver:
+        live = json.dumps({"webhooks": [webhook(receiver)]})
+        assert_refused(qtnet("demo", "--port", 0, QTNET_LIVE=live), "a demo must not run")

@@ -29,6 +29,8 @@ def back_up(database: Database, file: Path) -> int:
             database.reading() as source,
         ):
             count = sum(_copy(table, source, target) for table in _tables(target))
+        if not count:
+            raise SettingError(f"{database.name} is empty: is it the service's database?")
     return count
 
 
