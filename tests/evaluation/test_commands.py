@@ -8,6 +8,7 @@ import pytest
 
 from qtnet.account.terms import Terms
 from qtnet.backtest import backtest
+from qtnet.errors import SettingError
 from qtnet.market.frames import bars_frame, write_frame
 from qtnet.market.instrument import load_instrument
 from qtnet.market.synthetic import PlantedMarket
@@ -15,7 +16,7 @@ from qtnet.money import PRICE_SCALE
 from qtnet.policy.checkpoint import Checkpoint
 from qtnet.policy.strategy import load_strategy
 from qtnet_cli.main import main
-from qtnet_trainer import Recipe
+from qtnet_trainer import Recipe, train
 from support.market import planted, random_checkpoint
 
 BARS = planted(30)
@@ -173,3 +174,11 @@ def test_bad_input_gives_one_line_and_writes_nothing(run, tmp_path, command, cau
     assert (code, out, len(told.splitlines())) == (2, "", 1)
     assert cause in told
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"), [({"until": 20160212}, "20160212 is not a date"), ({"costs": "x"}, "costs")]
+)
+def test_python_refuses_a_bad_argument_as_the_command_would(how, cause):
+    with pytest.raises(SettingError, match=cause):
+        train(BARS, **how)

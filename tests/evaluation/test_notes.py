@@ -6,7 +6,6 @@ import pytest
 
 from qtnet.account.terms import Terms
 from qtnet.backtest import backtest
-from qtnet.errors import SettingError
 from qtnet.market.bars import PRICES
 from qtnet.market.instrument import load_instrument
 from support.market import planted
@@ -46,8 +45,3 @@ def test_days_without_funding_are_counted():
 
 def test_a_size_that_rounds_to_nothing_is_noted():
     assert "less than the smallest size" in notes(planted(4), equity_fraction=0.01)
-
-
-def test_a_number_is_no_day():
-    with pytest.raises(SettingError, match="20160112 is not a date"):
-        backtest(planted(4), "long", start=20160112)

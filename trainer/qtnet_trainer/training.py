@@ -51,7 +51,7 @@ def train(
     _check_device(device)
     bars = bars.until(as_day(until))
     taught = _without_held_out_days(bars, recipe.held_out_share)
-    manifest = Manifest(
+    manifest = Manifest.checked(
         recipe=recipe.name,
         settings=recipe.settings(),
         cell=recipe.cell,

@@ -83,8 +83,14 @@ def local_time(instrument: Instrument, moment: int) -> datetime:
 
 @lru_cache(maxsize=256)
 def _sessions(instrument: Instrument, first_year: int, last_year: int) -> Array:
+    years = range(first_year, last_year + 1)
+    return np.concatenate([_year_sessions(instrument, year) for year in years], dtype=SESSION)
+
+
+@lru_cache(maxsize=1024)
+def _year_sessions(instrument: Instrument, year: int) -> Array:
     calendar = calendar_of(instrument)
-    ordinals = range(date(first_year, 1, 1).toordinal(), date(last_year + 1, 1, 1).toordinal())
+    ordinals = range(date(year, 1, 1).toordinal(), date(year + 1, 1, 1).toordinal())
     days = filter(calendar.could_trade, map(date.fromordinal, ordinals))
     rows = [row for day in days for row in _day_sessions(instrument, calendar, day)]
     return np.array(rows, SESSION)

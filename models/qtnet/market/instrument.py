@@ -5,6 +5,7 @@ import tomllib
 from datetime import date
 from decimal import Decimal
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -24,7 +25,8 @@ Amount = Annotated[Decimal, Field(ge=0, le=10**8, decimal_places=8)]
 Rate = Annotated[Decimal, Field(ge=0, lt=1, decimal_places=8)]
 
 
-def session_minutes(hours: tuple[str, ...]) -> list[tuple[int, int]]:
+@lru_cache
+def session_minutes(hours: tuple[str, ...]) -> tuple[tuple[int, int], ...]:
     """Give each session's start and end in minutes from the trading day's midnight.
 
     The last session ends on the trading day, so a night session before it comes out negative.
@@ -42,7 +44,7 @@ def session_minutes(hours: tuple[str, ...]) -> list[tuple[int, int]]:
         sessions.insert(0, (following, end))
     if not sessions or sessions[-1][1] - sessions[0][0] > DAY_MINUTES:
         raise ValueError("list a day's sessions in the order they trade, within 24 hours")
-    return sessions
+    return tuple(sessions)
 
 
 def _checked_hours(hours: tuple[str, ...]) -> tuple[str, ...]:
