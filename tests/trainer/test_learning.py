@@ -91,3 +91,8 @@ def test_the_checkpoint_is_the_best_on_the_held_out_days():
     assert manifest.held_out_sharpe == max(checks)
     run = backtest(bars, checkpoint, start=manifest.held_out_from)
     assert run.metrics.sharpe == manifest.held_out_sharpe
+
+
+def test_a_lot_that_a_million_cannot_carry_is_still_traded_in_training():
+    dear = IF.model_copy(update={"multiplier": 100 * IF.multiplier})
+    assert train(planted(40, instrument=dear), QUICK).manifest.held_out_sharpe is not None

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qtnet.account.terms import Terms
+from qtnet.account.terms import MAX_CAPITAL, Terms
 from qtnet.accounts import Accounts, cents_per_unit
 from qtnet.backtest import backtest
 from qtnet.compiled import Array
@@ -59,7 +59,7 @@ class Lessons(NamedTuple):
 
 def _held_opens(bars: Bars, rules: Array) -> Array:
     """Value a free long position at each open, so that rolls earn nothing and funding is paid."""
-    equity = backtest(bars, "long", Terms(capital=10**12, cost_factor=0)).marks["equity"]
+    equity = backtest(bars, "long", Terms(capital=MAX_CAPITAL, cost_factor=0)).marks["equity"]
     closes = np.rint((equity - equity[0]) / cents_per_unit(rules))
     return np.asarray(closes - (bars.rows["close"] - bars.rows["open"]))
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import TypeAlias
 
 import numpy as np
 import torch
 
-from qtnet.account.terms import Costs, Terms
+from qtnet.account.terms import MAX_CAPITAL, Costs, Terms
 from qtnet.backtest import backtest
 from qtnet.days import Day, as_day
 from qtnet.errors import BarError, SettingError
 from qtnet.market.bars import Bars
+from qtnet.money import PRICE_SCALE
 from qtnet.policy.checkpoint import Checkpoint, Manifest
 from qtnet.policy.features import LOOKBACK_DAYS
 from qtnet.policy.network import Network
@@ -112,11 +114,19 @@ def _without_held_out_days(bars: Bars, share: float) -> Bars:
     return bars[: starts[-max(round(share * len(starts)), _MIN_HELD_OUT_DAYS)]] if share else bars
 
 
+def _terms(bars: Bars, costs: Costs) -> Terms:
+    """Trade one lot on the usual capital, or on more where that could not carry a lot."""
+    instrument = bars.instrument
+    worth = int(bars.rows["high"].max()) * instrument.multiplier / PRICE_SCALE
+    needed = round(max(worth / 3, 2 * worth * instrument.margin))
+    return Terms(costs=costs, capital=min(max(Terms().capital, Decimal(needed)), MAX_CAPITAL))
+
+
 def _start_runs(
     bars: Bars, recipe: Recipe, manifest: Manifest, device: str
 ) -> tuple[list[Run], int]:
     """Give each member's run, and how many updates each will make."""
-    terms = Terms(costs=manifest.costs)
+    terms = _terms(bars, manifest.costs)
     randoms = [np.random.default_rng([manifest.seed, member]) for member in range(recipe.members)]
     if recipe.critic == "paper":
         environment = Environment(bars, terms, manifest.bar_minutes)
@@ -135,7 +145,7 @@ def _held_out_sharpe(bars: Bars, network: Network, manifest: Manifest) -> float 
         return None
     starts = bars.day_starts()
     warm_up = starts[starts < bars.count_before(manifest.held_out_from)][-LOOKBACK_DAYS - 1]
-    candidate, terms = Checkpoint.of(network, manifest), Terms(costs=manifest.costs)
+    candidate, terms = Checkpoint.of(network, manifest), _terms(bars, manifest.costs)
     return backtest(bars[warm_up:], candidate, terms, manifest.held_out_from).metrics.sharpe
 
 

@@ -19,12 +19,15 @@ Costs = Literal["exchange", "paper"]
 Share = Annotated[float, Field(gt=0, lt=1)]
 PAPER_FEES = Fees(rate=Decimal("0.00002"))
 MAX_QUANTITY = 10**9
+MAX_CAPITAL = Decimal(10**12)
 
 
 class Terms(Frozen):
     """How an account trades, the same in a backtest and in the service."""
 
-    capital: Decimal = Field(default=Decimal(1_000_000), gt=0, le=10**12, decimal_places=2)
+    capital: Decimal = Field(
+        default=Decimal(1_000_000), gt=0, le=int(MAX_CAPITAL), decimal_places=2
+    )
     lots: Decimal | None = Field(default=None, gt=0, le=10**6, description="One if not given.")
     equity_fraction: float | None = Field(
         default=None, gt=0, le=100, description="Size each position at this multiple of equity."
