@@ -192,7 +192,7 @@ def test_the_migrations_make_the_schema_that_the_code_expects(engine):
 def test_a_trained_model_paper_trades_real_bars_exactly_as_it_backtests(servers):
     file = real_file("bars/IC_1min.csv")
     options = [file, "--instrument", "IC"]
-    qtnet_json("train", *options, "--until", "2022-11-10", "--out", "ic", "--set", "updates=100")
+    qtnet_json("train", *options, "--until", "2022-11-10", "--out", "ic")
     printed = qtnet_json("backtest", *options, "--strategy", "ic", "--from", "2022-11-11")
     assert qtnet("models", "add", "ic", "--name", "ic", **servers).returncode == 0
     bars = read_bars(file, "IC")
@@ -204,5 +204,6 @@ def test_a_trained_model_paper_trades_real_bars_exactly_as_it_backtests(servers)
         expected = backtest(bars, "ic", start=bars.day(first))
         assert_equals_backtest(service.http, "a", expected)
         assert printed["final_equity"] == expected.metrics.final_equity
+        print(printed)
         with redis.Redis.from_url(servers["QTNET_REDIS_URL"]) as client:
             wait_for(lambda: client.xlen(STREAM) > printed["fills"])
