@@ -64,7 +64,7 @@ def _network(folder: Path) -> Iterator[Row]:
     theirs = json_from(peer_command("nautilus", file))
     free = backtest(bars, "dual-thrust", Terms(capital=10**8, cost_factor=0)).metrics
     assert 2 * theirs["orders"] - 1 == free.fills, (theirs, free)
-    assert abs(10**8 + theirs["profit"] - float(free.final_equity)) < 1, (theirs, free)
+    assert abs(theirs["equity"] - float(free.final_equity)) < 1, (theirs, free)
     peer = f"nautilus_trader, Dual Thrust only, {_rate(bars, theirs['seconds'])}"
     yield Row(work, _rate(bars, ours), peer, theirs["seconds"] / ours, 2)
 

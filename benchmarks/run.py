@@ -1,6 +1,6 @@
 """Run QTNet and its peers on the same work, and print the tables of docs/speed.md.
 
-python benchmarks/run.py [backtests] [learning] [reading] [commit] [routes] [commands]
+python benchmarks/run.py [reading] [backtests] [learning] [commit] [routes] [commands]
 """
 
 import importlib
@@ -34,7 +34,7 @@ def _commit() -> Iterator[Row]:
 
 def _routes() -> Iterator[Row]:
     figures = importlib.import_module("routes").measure()
-    load, page = figures["signal"], figures["page"]
+    load, page = figures["signal"], figures["page_seconds"]
     ours = f"{load['requests_a_second']:,.0f} a second; slowest bar {load['bar_slowest_ms']:.0f} ms"
     empty = f"empty FastAPI route {load['empty_requests_a_second']:,.0f} a second"
     yield Row("Signal route under load", ours, empty, load["share_of_empty"], 0.7)
@@ -43,9 +43,9 @@ def _routes() -> Iterator[Row]:
     yield Row(
         f"The route that a year of bars slows most, `{route}`", year, month, 1 / worst["ratio"], 0.5
     )
-    first, later = page["first_visit_seconds"], page["later_visit_seconds"]
-    ours = f"{first:.2f} s; {later:.2f} s on a later visit"
-    yield Row("An account's page with a year of bars", ours, "a limit of 1.5 s", 1.5 / first, 1)
+    whole, numbers = page["figures_fills_and_candles"], page["figures"]
+    ours = f"{whole:.2f} s with its candles; {numbers:.2f} s for its figures"
+    yield Row("An account's page with a year of bars", ours, "a limit of 1.5 s", 1.5 / whole, 1)
 
 
 def _in_a_folder(module: str) -> Iterator[Row]:
@@ -54,9 +54,9 @@ def _in_a_folder(module: str) -> Iterator[Row]:
 
 
 COMPARISONS = {
+    "reading": _reading(),  # first, since a child's peak memory starts at this process's size
     "backtests": _in_a_folder("backtests"),
     "learning": _in_a_folder("learning"),
-    "reading": _reading(),
     "commit": _commit(),
     "routes": _routes(),
 }
@@ -65,7 +65,7 @@ COMPARISONS = {
 def print_comparisons(names: list[str]) -> None:
     print("| Work | QTNet | Against | Speed ratio | Target |\n|---|---|---|---|---|")
     for row in (row for name in names for row in COMPARISONS[name]):
-        target = f"{row.target:.2g}" + ", missed" * (row.ratio < row.target)
+        target = f"{row.target:.2g}" + (", missed" if row.ratio < row.target else "")
         print(
             f"| {row.work} | {row.ours} | {row.theirs} | {row.ratio:.3g} | {target} |", flush=True
         )
@@ -84,7 +84,7 @@ if __name__ == "__main__":
     chosen = sys.argv[1:] or known
     if unknown := set(chosen) - set(known):
         sys.exit(f"unknown benchmark {', '.join(unknown)}: give {', '.join(known)}")
-    if compared := [name for name in chosen if name in COMPARISONS]:
+    if compared := [name for name in COMPARISONS if name in chosen]:
         print_comparisons(compared)
     if "commands" in chosen:
         print_commands()

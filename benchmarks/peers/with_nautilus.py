@@ -79,5 +79,6 @@ if __name__ == "__main__":
     start = time.perf_counter()
     engine.run()
     seconds = time.perf_counter() - start
-    profit = engine.portfolio.total_pnl(FUTURE.id).as_double()
-    print(json.dumps({"seconds": seconds, "orders": len(engine.cache.orders()), "profit": profit}))
+    balance = engine.portfolio.account(Venue("SIM")).balance_total(USD)
+    equity = float(balance + engine.portfolio.unrealized_pnl(FUTURE.id))
+    print(json.dumps({"seconds": seconds, "orders": len(engine.cache.orders()), "equity": equity}))
