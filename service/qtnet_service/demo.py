@@ -22,7 +22,7 @@ from qtnet_service.store.models import add_model, list_models, load_model
 _MADE_UP_DAYS, _MADE_UP_TRAINING_DAYS = 2500, 400
 _TRAINING_SHARE = 0.75
 _WARM_UP_DAYS = 6
-_HEAD_START_DAYS = 3  # traded at once, so that the page has something to show
+_HEAD_START_DAYS = 120  # traded at once, since the figures of a few days say nothing
 
 
 @dataclass(frozen=True)
@@ -68,5 +68,6 @@ class Demo:
         starts = self.bars.day_starts()
         feed_bars(engine, self.bars[starts[starts < first][-_WARM_UP_DAYS] : first])
         open_account(engine, self.name, symbol, self.name, {}, Terms())
-        feed_bars(engine, self.bars[first : starts[starts >= first][: _HEAD_START_DAYS + 1][-1]])
+        unseen = starts[starts >= first]
+        feed_bars(engine, self.bars[first : unseen[min(_HEAD_START_DAYS, len(unseen) // 4)]])
         return feed

@@ -84,6 +84,7 @@ def serve(
 def _run(app: FastAPI, listener: socket.socket) -> None:
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
     server = uvicorn.Server(config)
+    app.state.is_stopping = lambda: server.should_exit
     # uvicorn raises a signal again once it has shut down. An orderly stop should exit with 0.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)

@@ -23,6 +23,7 @@ def test_the_demo_trades_labelled_made_up_prices_and_resumes(browser):
     assert fills
     assert "made up" in service.log
     assert TOKEN not in service.log
+    assert '"level": "error"' not in service.log  # though it was stopped with the page open
     with Service("demo") as again:
         assert every_item(again.http, "/v1/accounts/demo/fills")[: len(fills)] == fills
         assert bars_traded(again) > first

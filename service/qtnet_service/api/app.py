@@ -54,6 +54,7 @@ def create_app(engine: Engine, settings: Settings, lifespan: Any = None) -> Fast
         redirect_slashes=False,
     )
     app.state.engine, app.state.signals = engine, signals.SignalCache(engine)
+    app.state.is_stopping = lambda: False
     # Routes are tried in order, so the busiest come first.
     for module in (signals, instruments, accounts, history, charts, service, events, live):
         app.include_router(module.router, responses=documented(401, 403, 422, 503))

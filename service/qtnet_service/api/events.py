@@ -5,11 +5,11 @@ reading holds up its own reply and nothing else.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Header
+from fastapi import APIRouter, Header, Request
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
@@ -17,7 +17,7 @@ from qtnet_service.api.context import TheEngine
 from qtnet_service.errors import UnavailableError
 from qtnet_service.events import Bus, event_order
 
-HEARTBEAT_SECONDS = 3
+HEARTBEAT_SECONDS = 1  # also how soon a stream notices that the server is stopping
 _EXAMPLE = (
     'id: 1709861460000-7\ndata: {"type": "signal", "account": "champion", '
     '"time": "2024-03-08T09:31:00+08:00", "side": "long", "strategy": "if-2024"}\n\n'
@@ -28,7 +28,7 @@ router = APIRouter(tags=["Service"])
 
 class _EventStream(StreamingResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """End in good order when a stopping server cancels the reply, which never ends itself."""
+        """End in good order when a stopping server cancels a reply that is held up."""
         try:
             await super().__call__(scope, receive, send)
         except asyncio.CancelledError:
@@ -41,28 +41,29 @@ class _EventStream(StreamingResponse):
     responses={200: {"content": {"text/event-stream": {"example": _EXAMPLE}}}},
 )
 async def stream_events(
+    request: Request,
     engine: TheEngine,
     last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
 ) -> StreamingResponse:
     """Follow what is committed.
 
     An event's `type` is `bar`, `signal`, `fill`, `account`, `feed`, `live` or `alert`.
-    A quiet stream carries a comment every three seconds.
+    A quiet stream carries a comment every second.
     """
     newest = await engine.bus.newest_id()
     # An id from the future is from another bus, and waiting for it would hide real events.
     first = min(last_event_id or newest, newest, key=event_order)
     return _EventStream(
-        _follow(engine.bus, first),
+        _follow(engine.bus, first, request.app.state.is_stopping),
         media_type="text/event-stream",
         headers={"X-Accel-Buffering": "no"},  # or nginx holds events back
     )
 
 
-async def _follow(bus: Bus, after: str) -> AsyncIterator[str]:
+async def _follow(bus: Bus, after: str, is_stopping: Callable[[], bool]) -> AsyncIterator[str]:
     yield f"id: {after}\nretry: 1000\n\n"
     with suppress(UnavailableError):  # the stream ends, and its client comes back
-        while True:
+        while not is_stopping():
             events = await bus.read(after, HEARTBEAT_SECONDS)
             after = events[-1][0] if events else after
             yield "".join(f"id: {key}\ndata: {event}\n\n" for key, event in events) or ": alive\n\n"

@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 
-const SILENCE_MS = 10_000; // a healthy stream speaks every three seconds
+const SILENCE_MS = 10_000; // a healthy stream speaks every second
 const FIRST_RETRY_MS = 500;
 const LAST_RETRY_MS = 5000;
 
