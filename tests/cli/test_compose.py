@@ -74,7 +74,8 @@ def test_the_demos_commands_run_a_users_bars_against_real_servers(servers):
         probe = definition["healthcheck"]["test"][-1].replace("8000", str(port))
         subprocess.run([sys.executable, "-c", probe], check=True)
         (model,) = qtnet_json("models", "list", **variables)["models"]
-        assert service.http.get(f"/v1/accounts/{model['name']}/metrics").json()["bars"] >= 3 * 240
+        # A quarter of the eight unseen days is traded at once.
+        assert service.http.get(f"/v1/accounts/{model['name']}/metrics").json()["bars"] >= 2 * 240
     assert "Training" not in service.log
 
 
