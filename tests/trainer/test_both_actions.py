@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 import numpy as np
 import pytest
 import torch
@@ -63,15 +61,6 @@ def test_a_lessons_return_runs_from_the_open_that_fills_it_to_the_next(late):
     bars = planted(6)
     lessons, opens = Lessons.of(bars, Terms(), 1, late), bars.rows["open"][late:]
     assert (np.sign(lessons.returns[0]) == np.sign(np.diff(opens[961:1202]))).all()
-
-
-def test_prices_after_the_last_training_day_change_no_weight_of_the_ensemble():
-    bars = planted(30)
-    until = bars.day(20 * 240)
-    cut = bars.count_before(until + timedelta(1))
-    changed = with_prices(bars, lambda p: np.where(np.arange(len(p)) >= cut, 10 * p, p))
-    weights = [train(b, QUICK, until=until).weights for b in (bars, changed)]
-    assert weights[0] == weights[1] != train(changed, QUICK).weights
 
 
 def test_an_ensembles_logit_is_the_mean_of_its_different_members():

@@ -63,13 +63,14 @@ def test_the_expert_is_long_from_the_lowest_open_to_the_highest():
     assert hindsight_expert(np.array([5, 9, 4, 3, 8])).tolist() == [1, -1, -1, 1, 1]
 
 
-def test_prices_after_the_last_training_day_change_no_weight():
+@pytest.mark.parametrize("recipe", [QUICK, make_recipe("both-actions", updates=12, members=2)])
+def test_prices_after_the_last_training_day_change_no_weight(recipe):
     bars = planted(30)
     until = bars.day(20 * 240)
     cut = bars.count_before(until + timedelta(1))
     changed = with_prices(bars, lambda p: np.where(np.arange(len(p)) >= cut, 10 * p, p))
-    weights = [train(b, QUICK, until=until).weights for b in (bars, changed)]
-    assert weights[0] == weights[1] != train(changed, QUICK).weights
+    weights = [train(b, recipe, until=until).weights for b in (bars, changed)]
+    assert weights[0] == weights[1] != train(changed, recipe).weights
 
 
 @pytest.mark.parametrize("recipe", ["qtnet", "both-actions"])
